@@ -1,0 +1,54 @@
+PYTHON ?= python3
+PYTEST_ARGS ?=
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+SAMPLE := build/demo/sample.svs
+
+.PHONY: setup demo test test-quick lint format protos bench
+
+setup: $(INSTALLED)
+
+$(INSTALLED): pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --editable ".[cpu,dev]"
+	touch $@
+
+$(SAMPLE): | $(INSTALLED)
+	$(BIN)/python examples/get_sample_slide.py $@
+
+demo: $(INSTALLED) $(SAMPLE)
+	@$(BIN)/python examples/quickstart.py $(SAMPLE) build/demo
+
+test: $(INSTALLED) $(SAMPLE)
+	$(BIN)/python -m pytest $(PYTEST_ARGS)
+
+test-quick: $(INSTALLED) $(SAMPLE)
+	$(BIN)/python -m pytest -m "not slow" $(PYTEST_ARGS)
+
+# buf comes from its makers' npm package, so this target alone needs Node.js.
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	npx --yes @bufbuild/buf@1.75.0 lint
+	$(BIN)/python scripts/generate_stubs.py --check
+
+format: $(INSTALLED)
+	$(BIN)/ruff check --fix --select I .
+	$(BIN)/ruff format .
+
+protos: $(INSTALLED)
+	$(BIN)/python scripts/generate_stubs.py
+
+# The peers get an environment of their own, as they pin older versions of shared packages.
+.venv-bench/.installed: benchmarks/peers.txt
+	$(PYTHON) -m venv .venv-bench
+	.venv-bench/bin/python -m pip install --quiet --requirement $<
+	touch $@
+
+bench: $(INSTALLED) .venv-bench/.installed
+	@test -d "$(KATHER)" || { echo "Set KATHER to the folder of Kather 2016's class folders."; exit 1; }
+	$(BIN)/python -m benchmarks.labels_needed "$(KATHER)"
+	$(BIN)/python -m benchmarks.ingest_speed "$(KATHER)" --peer-python .venv-bench/bin/python
+	$(BIN)/python -m benchmarks.round_speed

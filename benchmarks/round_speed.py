@@ -1,0 +1,92 @@
+"""The time and memory of the interactive calls as the pool grows, through the SDK.
+
+Embedding a million real patches takes an hour, so the pool is written straight into the workspace:
+slides of 10,000 patches whose embeddings are drawn around eight class centres.
+"""
+
+import argparse
+import json
+import statistics
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+import psutil
+
+import histoloop
+from histoloop.transport.embedded import DATABASE_FILE
+from histoloop_server.image_file import ImageFile
+from histoloop_server.orchestrator import images, projects
+from histoloop_server.orchestrator.database.engine import Database
+from histoloop_server.storage.store import STORE_FOLDER, FolderStore
+from histoloop_server.storage.tensors import write_shard
+
+Result = TypeVar("Result")
+CLASSES = list("abcdefgh")
+SLIDE_SIDE = 100
+SHARD = 500
+
+
+def fill(folder: Path, patches: int, dimensions: int) -> None:
+    rng, database, store = (
+        np.random.default_rng(0),
+        Database(folder / DATABASE_FILE),
+        FolderStore(folder / STORE_FOLDER),
+    )
+    centres, mixing = rng.normal(size=(len(CLASSES), 48)), rng.normal(size=(48, dimensions))
+    row, column = np.divmod(np.arange(SLIDE_SIDE**2), SLIDE_SIDE)
+    rectangles = 224 * np.column_stack([column, row, np.ones((len(row), 2))]).astype("<i4")
+    with database.write() as connection:
+        project = projects.by_name(connection, "speed")
+        for number in range(patches // len(row)):
+            file = ImageFile(rng.bytes(16).hex(), "", 0, 0, 224 * SLIDE_SIDE, 224 * SLIDE_SIDE, False, 0.5, 0.5)
+            images.put(connection, project.id, [images.Image(file, f"{number}.svs", "file", "cut", len(row), True)])
+            latent = centres[column % len(CLASSES)] + 2 * rng.normal(size=(len(row), 48))
+            embeddings = latent @ mixing + rng.standard_normal((len(row), dimensions), np.float32)
+            for part, start in enumerate(range(0, len(row), SHARD)):
+                write_shard(store, key := project.cut.shard_key(file, part), embeddings[start : start + SHARD])
+                where = rectangles[start : start + SHARD].tobytes()
+                images.add_parts(connection, [images.Part(file.id, "cut", part, key, 0, where)])
+    database.close()
+
+
+def timed(work: Callable[[], Result]) -> tuple[float, Result]:
+    start = time.perf_counter()
+    result = work()
+    return round(time.perf_counter() - start, 2), result
+
+
+def measure(patches: int) -> dict[str, float]:
+    with tempfile.TemporaryDirectory() as folder:
+        with histoloop.connect(folder) as hl:
+            dimensions = hl.create_project("speed", CLASSES).encoder.dimensions
+        fill(Path(folder), patches, dimensions)
+        with histoloop.connect(folder) as hl:
+            project = hl.project("speed")
+
+            def one_round() -> histoloop.Batch:
+                batch = project.next_batch(20)
+                project.label({patch.id: CLASSES[patch.x // 224 % len(CLASSES)] for patch in batch})
+                return batch
+
+            first, batch = timed(one_round)
+            figures = {"patches": patches, "first round s": first}
+            figures["round s"] = statistics.median(timed(one_round)[0] for _ in range(9))
+            figures["services GB"] = round(sum(p.memory_info().rss for p in psutil.Process().children(True)) / 1e9, 2)
+            project.next_batch(1)
+            figures["similar s"] = timed(lambda: project.similar(batch[0]))[0]
+        start = time.perf_counter()
+        with histoloop.connect(folder) as hl:
+            hl.project("speed").next_batch(20)
+            figures["open to first batch s"] = round(time.perf_counter() - start, 2)
+    return figures
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sizes", nargs="*", type=int, default=[10_000, 100_000, 1_000_000])
+    for size in parser.parse_args().sizes:
+        print(json.dumps(measure(size)), flush=True)

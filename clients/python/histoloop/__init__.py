@@ -1,0 +1,70 @@
+"""Active learning for digital pathology. Start with `histoloop.connect`."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from histoloop.answers import ARTIFACT, UNSURE
+from histoloop.errors import (
+    AccessDenied,
+    AlreadyExists,
+    Error,
+    InputWarning,
+    InvalidInput,
+    JobFailed,
+    NotFound,
+    SetupError,
+    Timeout,
+    Unavailable,
+    UnreadableFile,
+)
+from histoloop.version import __version__
+
+if TYPE_CHECKING:
+    from histoloop.client import Client, connect
+    from histoloop.job import Job, TableJob
+    from histoloop.patch import Batch, Patch
+    from histoloop.project import Project
+    from histoloop.records import AddResult, Encoder, EncoderInfo, JobInput, JobStatus, ProjectStatus
+
+__all__ = [
+    "ARTIFACT",
+    "UNSURE",
+    "AccessDenied",
+    "AddResult",
+    "AlreadyExists",
+    "Batch",
+    "Client",
+    "Encoder",
+    "EncoderInfo",
+    "Error",
+    "InputWarning",
+    "InvalidInput",
+    "Job",
+    "JobFailed",
+    "JobInput",
+    "JobStatus",
+    "NotFound",
+    "Patch",
+    "Project",
+    "ProjectStatus",
+    "SetupError",
+    "TableJob",
+    "Timeout",
+    "Unavailable",
+    "UnreadableFile",
+    "__version__",
+    "connect",
+]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        # On first use, so that `histoloop --help` and the numerical modules do not load gRPC.
+        if name in __all__:
+            for module in ("records", "patch", "job", "project", "client"):
+                if found := getattr(import_module(f"histoloop.{module}"), name, None):
+                    return found
+        raise AttributeError(f"module 'histoloop' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -1,0 +1,5 @@
+import sys
+
+from histoloop.cli.main import main
+
+sys.exit(main())

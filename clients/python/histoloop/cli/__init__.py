@@ -1,0 +1,1 @@
+"""The `histoloop` command. A module for each subcommand, which imports the SDK only when it runs."""

@@ -1,0 +1,37 @@
+"""Show a workspace's projects and its latest jobs."""
+
+import argparse
+from dataclasses import asdict
+
+from histoloop.cli import options
+
+_JOBS_SHOWN = 10
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--project", metavar="NAME", help="default: all")
+
+
+def run(arguments: argparse.Namespace) -> options.Report:
+    from histoloop.cli.opening import open_workspace
+
+    with open_workspace(arguments) as client:
+        projects = [client.project(arguments.project)] if arguments.project else client.projects()
+        statuses = [(project, project.status()) for project in projects]
+        jobs = client.jobs(arguments.project or "")
+    lines, described = [], []
+    for project, status in statuses:
+        lines += [
+            f"Project {project.name}: {status.images:,} images, {status.patches:,} patches, "
+            f"{status.answered:,} answered",
+            f"  {project.strategy}; {project.encoder.name}; {project.patch_size} px at {project.mpp:g} µm/px",
+            *(f"  {count:>7,}  {answer}" for answer, count in status.counts.items()),
+            *([f"  {status.disputed:>7,}  disputed"] if status.disputed else []),
+        ]
+        settings = {name: getattr(project, name) for name in ("name", "strategy", "patch_size", "mpp", "seed")}
+        described.append(settings | {"encoder": asdict(project.encoder)} | asdict(status))
+    lines += [
+        f"Job {job.id}: {job.kind}, {job.state}, {job.progress:.0%} of {job.files:,} files, {job.files_failed:,} failed"
+        for job in jobs[:_JOBS_SHOWN]
+    ]
+    return options.Report("\n".join(lines) or "No projects yet.", {"projects": described, "jobs": [*map(asdict, jobs)]})

@@ -1,0 +1,143 @@
+"""The way in: `connect`, and the workspace that it opens."""
+
+from collections.abc import Mapping, Sequence
+from typing import Self
+
+from histoloop.errors import InvalidInput
+from histoloop.job import AddJob, TableJob
+from histoloop.project import Project
+from histoloop.records import Encoder, JobStatus, WorkerStatus
+from histoloop.transport import messages
+from histoloop.transport.connection import Connection, new_id
+from histoloop.v1 import orchestrator_pb2 as pb
+from histoloop.v1 import resources_pb2 as resources
+
+# Preparing an encoder can mean downloading gigabytes.
+_ENCODER_TIMEOUT_S = 4 * 3600
+
+
+def connect(workspace: messages.PathLike, *, token: str | None = None, annotator: str = "owner") -> "Client":
+    """Open a workspace.
+
+    Args:
+        workspace: A folder, which is created if need be and served by a child process that all its
+            clients share; or a server's URL, such as "grpcs://host:443".
+        token: For a URL. The default is the environment variable HISTOLOOP_TOKEN.
+        annotator: The name under which this client's labels are recorded.
+    """
+    return Client(Connection(workspace, token), annotator)
+
+
+class Client:
+    """A connection to a workspace. Use it in a `with` block, or call `close`. Threads may share it."""
+
+    def __init__(self, connection: Connection, annotator: str) -> None:
+        self._connection = connection
+        self._annotator = annotator
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Leave the workspace. Its server exits unless another client or a job still needs it."""
+        self._connection.close()
+
+    def create_project(
+        self,
+        name: str,
+        classes: Sequence[str],
+        *,
+        strategy: str = "focus",
+        strategy_options: Mapping[str, float] | None = None,
+        learner: str = "frozen",
+        encoder: Encoder | messages.PathLike = "default",
+        patch_size: int | None = None,
+        mpp: float | None = None,
+        seed: int = 0,
+    ) -> Project:
+        """Create a project. An encoder's first use on a machine downloads and converts it.
+
+        Args:
+            classes: At least two names. More can be added later.
+            strategy: How patches are chosen: "focus", "focal" or "random".
+            learner: "frozen" fits a head to the encoder's embeddings.
+            encoder: A timm or Hugging Face name, a model's folder, an ONNX file, or an `Encoder`.
+            patch_size: The side of a slide's patches in pixels; 224 unless given.
+            mpp: The micrometres per pixel that slides are resampled to; 0.5 unless given.
+            seed: The same seed, images and answers give the same picks.
+        """
+        if isinstance(classes, str):
+            raise InvalidInput(f"classes is the one string {classes!r}. Give a list, such as ['tumour', 'stroma'].")
+        with messages.arguments_of("create_project"):
+            request = pb.CreateProjectRequest(
+                request_id=new_id(),
+                name=name,
+                classes=classes,
+                strategy=strategy,
+                strategy_options=strategy_options,
+                learner=learner,
+                encoder=messages.encoder_choice(encoder, self._connection.is_embedded),
+                patch_size_px=patch_size,
+                mpp=mpp,
+                seed=seed,
+            )
+        project = self._connection.call(lambda api: api.CreateProject, request, _ENCODER_TIMEOUT_S).project
+        messages.warn_about(project.encoder)
+        return self._project(project)
+
+    def project(self, name: str) -> Project:
+        with messages.arguments_of("project"):
+            request = pb.GetProjectRequest(project=name)
+        return self._project(self._connection.call(lambda api: api.GetProject, request).project)
+
+    def projects(self) -> list[Project]:
+        reply = self._connection.call(lambda api: api.ListProjects, pb.ListProjectsRequest())
+        return [self._project(project) for project in reply.projects]
+
+    def embed(
+        self,
+        paths: messages.Paths,
+        *,
+        encoder: Encoder | messages.PathLike = "default",
+        patch_size: int | None = None,
+        mpp: float | None = None,
+        slide_mpp: float | None = None,
+    ) -> TableJob:
+        """Start embedding images, with no project. The table has `source`, `x`, `y`, `size`, `embedding`, `id`.
+
+        `encoder`, `patch_size` and `mpp` are as in `create_project`; `slide_mpp` is `Project.add`'s `mpp`.
+        """
+        with messages.arguments_of("embed"):
+            request = pb.EmbedRequest(
+                request_id=new_id(),
+                sources=messages.sources(paths, slide_mpp),
+                encoder=messages.encoder_choice(encoder, self._connection.is_embedded),
+                patch_size_px=patch_size,
+                mpp=mpp,
+            )
+        reply = self._connection.call(lambda api: api.Embed, request, _ENCODER_TIMEOUT_S)
+        messages.warn_about(reply.encoder)
+        return TableJob(self._connection, reply.job)
+
+    def job(self, job_id: str) -> AddJob | TableJob:
+        """A job that was started earlier, by any client."""
+        with messages.arguments_of("job"):
+            request = pb.GetJobRequest(job_id=job_id)
+        job = self._connection.call(lambda api: api.GetJob, request).job
+        return (AddJob if job.kind == resources.JOB_KIND_ADD else TableJob)(self._connection, job)
+
+    def jobs(self, project: str = "") -> list[JobStatus]:
+        """The jobs of the workspace or of one project, newest first."""
+        pages = self._connection.pages(lambda api: api.ListJobs, pb.ListJobsRequest(project=project))
+        return [messages.job_status(job) for page in pages for job in page.jobs]
+
+    def workers(self) -> list[WorkerStatus]:
+        """The device that each service really computes on."""
+        reply = self._connection.call(lambda api: api.DescribeWorkers, pb.DescribeWorkersRequest())
+        return [WorkerStatus(worker.service, worker.device, worker.problem) for worker in reply.workers]
+
+    def _project(self, project: resources.Project) -> Project:
+        return Project(self._connection, project, self._annotator)

@@ -1,0 +1,1 @@
+"""Files that go into a project or come out of one."""

@@ -1,0 +1,68 @@
+"""Writes a table as Parquet or CSV, whole or not at all."""
+
+import csv
+import itertools
+import os
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from histoloop.errors import InvalidInput
+
+# A spreadsheet would run these as formulas. An apostrophe before one keeps it text, and reading removes it.
+FORMULA = re.compile(r"'*\s*[=+\-@\t\r]")
+
+
+def check_table_name(path: Path) -> None:
+    if path.suffix.lower() not in (".csv", ".parquet"):
+        raise InvalidInput(f"{path} names no table format. End it in .csv or .parquet.")
+
+
+def write_table(pages: Iterable[pa.Table], path: Path) -> int:
+    """There must be at least one page. Gives the number of rows."""
+    check_table_name(path)
+    pages = iter(pages)
+    first, rows = next(pages), 0
+    with replacing(path) as partial:
+        if path.suffix.lower() == ".parquet":
+            with pq.ParquetWriter(partial, first.schema) as writer:
+                for page in itertools.chain([first], pages):
+                    writer.write_table(page)
+                    rows += len(page)
+            return rows
+        # Without the byte-order mark, Excel does not read UTF-8.
+        with partial.open("w", encoding="utf-8-sig", newline="") as file:
+            lines = csv.writer(file)
+            lines.writerow(map(_as_text, first.column_names))
+            for page in itertools.chain([first], pages):
+                lines.writerows(zip(*map(_cells, page.columns), strict=True))
+                rows += len(page)
+        return rows
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A file to write, which takes `path`'s place if the block succeeds."""
+    partial = path.with_name(f".{os.getpid()}-{path.name}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield partial
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+    except OSError as error:
+        raise InvalidInput(f"{path} cannot be written ({error.strerror or error}). Choose another place.") from error
+
+
+def _cells(column: pa.ChunkedArray) -> list[str | None]:
+    texts: list[str | None] = column.cast(pa.string()).to_pylist()
+    return [text and _as_text(text) for text in texts] if pa.types.is_string(column.type) else texts
+
+
+def _as_text(text: str) -> str:
+    return f"'{text}" if FORMULA.match(text) else text

@@ -1,0 +1,157 @@
+"""Work that runs on the server, and survives its restart."""
+
+import io
+import sys
+import time
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Generic, Self, TypeVar
+
+from histoloop.errors import InputWarning, InvalidInput, JobFailed, Timeout
+from histoloop.records import AddResult, JobInput, JobStatus
+from histoloop.transport import messages
+from histoloop.transport.connection import Connection, new_id
+from histoloop.v1 import orchestrator_pb2 as pb
+from histoloop.v1 import resources_pb2 as resources
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+    from PIL.Image import Image
+
+Result = TypeVar("Result")
+_MOST_NAMED = 20
+
+
+class Job(ABC, Generic[Result]):
+    def __init__(self, connection: Connection, job: resources.Job) -> None:
+        self._connection = connection
+        self.id = job.id
+
+    def __repr__(self) -> str:
+        return f"<histoloop job {self.id}>"
+
+    def status(self, wait_s: float = 0) -> JobStatus:
+        """Where the job stands, after waiting up to `wait_s` for it to end."""
+        request = pb.GetJobRequest(job_id=self.id, wait_s=wait_s)
+        return messages.job_status(self._connection.call(lambda api: api.GetJob, request).job)
+
+    def inputs(self) -> list[JobInput]:
+        """Every file of the job, with its outcome."""
+        return self._inputs(resources.OUTCOME_UNSPECIFIED)
+
+    def failures(self) -> list[JobInput]:
+        """The files that could not be read, each with its cause."""
+        return self._inputs(resources.OUTCOME_FAILED)
+
+    def cancel(self) -> None:
+        """Stop the job. What it has finished is kept."""
+        self._connection.call(lambda api: api.CancelJob, pb.CancelJobRequest(request_id=new_id(), job_id=self.id))
+
+    def resume(self) -> Self:
+        """Continue a cancelled or failed job, and try its failed files again."""
+        self._connection.call(lambda api: api.ResumeJob, pb.ResumeJobRequest(request_id=new_id(), job_id=self.id))
+        return self
+
+    def wait(self, timeout_s: float | None = None, *, progress: bool | None = None) -> Result:
+        """Wait for the result, with a progress bar in a terminal or a notebook.
+
+        Files that failed are warned of with `InputWarning`.
+
+        Raises:
+            JobFailed: No file succeeded, or the job was cancelled.
+            Timeout: `timeout_s` passed. The job goes on.
+        """
+        self.finish(timeout_s, progress=progress)
+        return self.result()
+
+    def finish(self, timeout_s: float | None = None, *, progress: bool | None = None) -> JobStatus:
+        """As `wait`, without fetching the result."""
+        status = self._follow(timeout_s, progress)
+        if status.state == "cancelled":
+            raise JobFailed(f"Job {self.id} was cancelled. resume() continues it.")
+        failed = _listing(self.failures()) if status.files_failed else ""
+        if status.state == "failed":
+            raise JobFailed(status.error + failed)
+        if failed:
+            summary = f"{status.files_failed} of {status.files} files were left out:"
+            warnings.warn(summary + failed, InputWarning, stacklevel=3)
+        return status
+
+    @abstractmethod
+    def result(self) -> Result:
+        """Of a job that has finished."""
+
+    def _follow(self, timeout_s: float | None, progress: bool | None) -> JobStatus:
+        from tqdm import tqdm
+
+        if progress is None:
+            progress = sys.stderr.isatty() or "ipykernel" in sys.modules
+        deadline = time.monotonic() + (float("inf") if timeout_s is None else timeout_s)
+        layout = "{desc} {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
+        with tqdm(total=1, bar_format=layout, disable=not progress, delay=0.5, miniters=0) as bar:
+            while True:
+                status = self.status(wait_s=max(0, min(0.25, deadline - time.monotonic())))
+                bar.desc = f"{status.kind}: {status.files:,} files, {status.patches:,} patches"
+                bar.update(status.progress - bar.n)
+                if status.state != "running":
+                    return status
+                if time.monotonic() >= deadline:
+                    raise Timeout(f"Job {self.id} is {status.progress:.0%} done and goes on. Wait for it again.")
+
+    def _inputs(self, outcome: resources.Outcome.ValueType) -> list[JobInput]:
+        request = pb.ListJobInputsRequest(job_id=self.id, outcome=outcome)
+        pages = self._connection.pages(lambda api: api.ListJobInputs, request)
+        return [messages.job_input(item) for page in pages for item in page.inputs]
+
+
+class AddJob(Job[AddResult]):
+    def result(self) -> AddResult:
+        inputs = self.inputs()
+        added = [item for item in inputs if item.outcome == "done"]
+        return AddResult(
+            images=len(added),
+            patches=sum(item.patches for item in added),
+            duplicates=[item for item in inputs if item.outcome == "duplicate"],
+            failures=[item for item in inputs if item.outcome == "failed"],
+        )
+
+
+class TableJob(Job["pa.Table"]):
+    """A job whose result has a row per patch: predictions or embeddings."""
+
+    def pages(self) -> Iterator["pa.Table"]:
+        """The finished job's table in parts, for one that is too large to hold whole."""
+        request = pb.ReadJobResultRequest(job_id=self.id)
+        for page in self._connection.pages(lambda api: api.ReadJobResult, request):
+            yield messages.table(page.parquet)
+
+    def overview(self, slide: JobInput) -> "Image":
+        """A small picture of the whole of one of the job's slides."""
+        from PIL import Image
+
+        request = pb.ReadOverviewRequest(job_id=self.id, position=slide.position)
+        return Image.open(io.BytesIO(self._connection.call(lambda api: api.ReadOverview, request).jpeg))
+
+    def save_maps(self, folder: messages.PathLike) -> list[Path]:
+        """Draw a class map and an uncertainty map of each slide of a finished job, and return their paths."""
+        from histoloop.maps import save_maps
+
+        status = self.status()
+        if status.kind != "predict":
+            raise InvalidInput(f"Job {self.id} made no predictions to map. Use Project.predict().")
+        request = pb.GetProjectRequest(project=status.project)
+        classes = self._connection.call(lambda api: api.GetProject, request).project.classes
+        slides = [item for item in self._inputs(resources.OUTCOME_DONE) if item.mpp]
+        return save_maps(self.result(), slides, self.overview, [item.colour for item in classes], Path(folder))
+
+    def result(self) -> "pa.Table":
+        return messages.joined(self.pages())
+
+
+def _listing(failures: list[JobInput]) -> str:
+    lines = [f"\n  {item.source}: {item.message}" for item in failures[:_MOST_NAMED]]
+    if len(failures) > _MOST_NAMED:
+        lines.append(f"\n  and {len(failures) - _MOST_NAMED} more, which the job's failures() lists")
+    return "".join(lines)

@@ -1,0 +1,1 @@
+"""Runs the loop on images whose classes are known, to compare strategies."""

@@ -1,0 +1,92 @@
+"""Finds or starts the server of a workspace folder."""
+
+import json
+import os
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from importlib.util import find_spec
+from pathlib import Path
+
+from histoloop.errors import InvalidInput, SetupError
+from histoloop.transport.link import Endpoint
+
+ADDRESS_FILE = "server.json"
+LOG_FILE = "server.log"
+DATABASE_FILE = "histoloop.sqlite"
+# -P keeps a stray numpy.py in the user's folder out of the server.
+SERVER_COMMAND = (sys.executable, "-P", "-m", "histoloop_server")
+INSTALL_ADVICE = 'In a checkout of histoloop, run: pip install ".[cpu]" (or ".[gpu]" with an NVIDIA GPU).'
+_START_TIMEOUT_S = 120
+
+
+def has_services() -> bool:
+    return all(find_spec(package) for package in ("dbos", "faiss", "onnxruntime"))
+
+
+def prepare_folder(given: str | os.PathLike[str]) -> Path:
+    if not has_services():
+        raise SetupError(f"Only the client is installed, and this needs the services. {INSTALL_ADVICE}")
+    folder = Path(given).expanduser().absolute()
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        # A folder that holds the user's own files keeps its mode; all that we put in it is private.
+        if not any(folder.iterdir()):
+            folder.chmod(0o700)
+        (folder / LOG_FILE).touch(mode=0o600)
+    except OSError as error:
+        raise InvalidInput(
+            f"{given} cannot be a workspace: {error.strerror}. Name a folder that you can write to."
+        ) from error
+    return folder
+
+
+class EmbeddedServer:
+    def __init__(self, folder: str | os.PathLike[str]) -> None:
+        self.folder = prepare_folder(folder)
+        self._child: subprocess.Popen[bytes] | None = None
+
+    def endpoints(self) -> Iterator[Endpoint]:
+        """Addresses to try, for as long as the caller finds them dead.
+
+        Several clients may each start a server. A file lock elects one, and the others exit.
+        """
+        deadline = time.monotonic() + _START_TIMEOUT_S
+        started = False
+        while time.monotonic() < deadline:
+            try:
+                published = json.loads((self.folder / ADDRESS_FILE).read_bytes())
+            except FileNotFoundError:
+                pass
+            else:
+                yield Endpoint(published["address"], published["token"])
+            if self._child is None or self._child.returncode is not None:
+                if started and self._child and self._child.returncode:
+                    break
+                self._start()
+                started = True
+            time.sleep(0.02)
+        log = self.folder / LOG_FILE
+        last_words = "".join(log.read_text(errors="replace").strip().splitlines()[-1:])
+        raise SetupError(
+            f"The server of {self.folder} did not start. {last_words} (Its log is {log}; "
+            "`histoloop doctor` checks the installation.)"
+        )
+
+    def wait_for_exit(self) -> None:
+        if self._child is not None:
+            self._child.wait()
+
+    def _start(self) -> None:
+        with (self.folder / LOG_FILE).open("ab") as log:
+            self._child = subprocess.Popen(
+                [*SERVER_COMMAND, "orchestrator", "--workspace", self.folder, "--exit-when-idle"],
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                # Other clients may be using it when this one's terminal gets Ctrl-C.
+                start_new_session=True,
+            )
+        threading.Thread(target=self._child.wait, daemon=True).start()

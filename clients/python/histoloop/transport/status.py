@@ -1,0 +1,28 @@
+"""The one mapping between histoloop's errors and gRPC's status codes."""
+
+import grpc
+
+from histoloop import errors
+
+_CODES: dict[type[errors.Error], grpc.StatusCode] = {
+    errors.InvalidInput: grpc.StatusCode.INVALID_ARGUMENT,
+    errors.UnreadableFile: grpc.StatusCode.DATA_LOSS,
+    errors.NotFound: grpc.StatusCode.NOT_FOUND,
+    errors.AlreadyExists: grpc.StatusCode.ALREADY_EXISTS,
+    errors.AccessDenied: grpc.StatusCode.UNAUTHENTICATED,
+    errors.SetupError: grpc.StatusCode.FAILED_PRECONDITION,
+    errors.Unavailable: grpc.StatusCode.UNAVAILABLE,
+    errors.Timeout: grpc.StatusCode.DEADLINE_EXCEEDED,
+    errors.JobFailed: grpc.StatusCode.ABORTED,
+}
+_ERRORS = {code: kind for kind, code in _CODES.items()}
+# A server that is shutting down cancels the calls that reach it.
+_ERRORS[grpc.StatusCode.CANCELLED] = errors.Unavailable
+
+
+def code_of(error: errors.Error) -> grpc.StatusCode:
+    return _CODES.get(type(error), grpc.StatusCode.INTERNAL)
+
+
+def error_of(failure: grpc.RpcError) -> errors.Error:
+    return _ERRORS.get(failure.code(), errors.Error)(failure.details())

@@ -1,0 +1,1 @@
+"""Stubs generated from protos/histoloop/v1 by `make protos`."""

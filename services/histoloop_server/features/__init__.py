@@ -1,0 +1,1 @@
+"""The features service: images to patches, pixels and embeddings."""

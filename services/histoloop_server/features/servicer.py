@@ -1,0 +1,142 @@
+"""The features service's messages."""
+
+import io
+import json
+import threading
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import grpc
+import numpy as np
+from PIL import Image
+
+from histoloop.errors import UnreadableFile
+from histoloop.transport.tensors import pack, unpack
+from histoloop.v1 import features_pb2 as pb
+from histoloop.v1 import features_pb2_grpc as rpc
+from histoloop.v1 import resources_pb2 as resources
+from histoloop_server.arrays import Floats
+from histoloop_server.features.encoders.bundle import MANIFEST, Choice, Manifest
+from histoloop_server.features.encoders.preparation import prepare
+from histoloop_server.features.encoders.runtimes import Runtime, load_runtime, onnx_device
+from histoloop_server.features.images import files, tissue
+from histoloop_server.features.patches import PatchReader
+from histoloop_server.image_file import Regions
+from histoloop_server.serving.files import pack_file, unpack_file
+from histoloop_server.storage.store import ObjectStore
+from histoloop_server.storage.tensors import read_arrays, write_arrays, write_shard
+
+Context = grpc.ServicerContext
+
+
+def register(server: grpc.Server, store: ObjectStore) -> str:
+    rpc.add_FeaturesServiceServicer_to_server(FeaturesServicer(store), server)
+    return str(pb.DESCRIPTOR.services_by_name["FeaturesService"].full_name)
+
+
+class FeaturesServicer(rpc.FeaturesServiceServicer):
+    def __init__(self, store: ObjectStore) -> None:
+        self._store = store
+        # Someone is waiting to see a patch, so it does not queue behind a shard.
+        self._embedding, self._showing = PatchReader(), PatchReader()
+        self._runtime = lru_cache(maxsize=2)(self._load)
+        self._loading = threading.Lock()
+
+    def GetFeaturesDevice(self, request: pb.GetFeaturesDeviceRequest, context: Context) -> pb.GetFeaturesDeviceResponse:
+        return pb.GetFeaturesDeviceResponse(device=onnx_device())
+
+    def PrepareEncoder(self, request: pb.PrepareEncoderRequest, context: Context) -> pb.PrepareEncoderResponse:
+        asked = request.choice
+        model_args = json.loads(asked.model_args_json or "{}")
+        choice = Choice(
+            asked.name,
+            asked.precision,
+            asked.input_px,
+            tuple(asked.mean),
+            tuple(asked.std),
+            tuple(asked.layers),
+            model_args,
+        )
+        folder, manifest = prepare(choice, asked.hub_token)
+        for name in [*manifest.files, MANIFEST]:
+            if not self._store.exists(key := f"encoders/{manifest.id}/{name}"):
+                with (folder / name).open("rb") as file:
+                    self._store.write(key, file)
+        return pb.PrepareEncoderResponse(
+            encoder=resources.Encoder(
+                id=manifest.id,
+                name=manifest.name,
+                runtime=manifest.runtime,
+                precision=manifest.precision,
+                input_px=manifest.preprocessing.input_px,
+                dimensions=len(manifest.reference[0]),
+                licence=manifest.licence,
+                warnings=manifest.warnings,
+            )
+        )
+
+    def ProbeFiles(self, request: pb.ProbeFilesRequest, context: Context) -> pb.ProbeFilesResponse:
+        response = pb.ProbeFilesResponse()
+        for index, path in enumerate(request.paths):
+            try:
+                response.files.append(pack_file(files.probe(Path(path))))
+            except UnreadableFile as error:
+                response.files.add()
+                response.failures.add(index=index, message=str(error))
+        return response
+
+    def PlanSlide(self, request: pb.PlanSlideRequest, context: Context) -> pb.PlanSlideResponse:
+        if not self._store.exists(request.plan_key):
+            file, side_um = unpack_file(request.file), request.patch_size_px * request.mpp
+            with files.open_unchanged(file) as source:
+                rectangles, overview = tissue.plan(source, round(side_um / file.mpp_x), round(side_um / file.mpp_y))
+            self._store.write(request.overview_key, _encoded(overview, "JPEG", quality=90))
+            write_arrays(self._store, request.plan_key, {"rectangles": rectangles})
+        return pb.PlanSlideResponse(rectangles=pack(read_arrays(self._store, request.plan_key)["rectangles"]))
+
+    def EmbedShard(self, request: pb.EmbedShardRequest, context: Context) -> pb.EmbedShardResponse:
+        if self._store.exists(request.shard_key):
+            return pb.EmbedShardResponse()
+        with self._loading:
+            runtime = self._runtime(request.encoder_id)
+
+        def embed(pictures: list[Image.Image]) -> Floats:
+            return runtime(np.stack([runtime.manifest.preprocessing.resized(picture) for picture in pictures]))
+
+        batches, failures = self._embedding.map(
+            _regions(request.regions), request.patch_size_px, runtime.batch_size, embed
+        )
+        if not failures:
+            write_shard(self._store, request.shard_key, np.concatenate(batches))
+        return pb.EmbedShardResponse(failures=_failures(failures))
+
+    def CutPatches(self, request: pb.CutPatchesRequest, context: Context) -> pb.CutPatchesResponse:
+        pngs, failures = self._showing.map(
+            _regions(request.regions),
+            request.patch_size_px,
+            1,
+            lambda one: _encoded(one[0], "PNG", compress_level=1),
+        )
+        return pb.CutPatchesResponse(pngs=[] if failures else pngs, failures=_failures(failures))
+
+    def _load(self, encoder_id: str) -> Runtime:
+        manifest = Manifest.from_json(self._store.read(f"encoders/{encoder_id}/{MANIFEST}"))
+        paths = [self._store.local_path(f"encoders/{encoder_id}/{name}") for name in manifest.files]
+        return load_runtime(paths[0].parent, manifest)
+
+
+def _regions(regions: Iterable[pb.Regions]) -> list[Regions]:
+    return [Regions(unpack_file(item.file), unpack(item.rectangles)) for item in regions]
+
+
+def _failures(failures: Mapping[int, str]) -> list[pb.FileFailure]:
+    return [pb.FileFailure(index=index, message=message) for index, message in failures.items()]
+
+
+def _encoded(picture: Image.Image, kind: str, **settings: Any) -> bytes:
+    # A file's own text and EXIF can name the patient.
+    picture.info.clear()
+    picture.save(buffer := io.BytesIO(), kind, **settings)
+    return buffer.getvalue()

@@ -1,0 +1,1 @@
+"""The inference service: fits Bayesian heads, and reduces their draws to scores."""

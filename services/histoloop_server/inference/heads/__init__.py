@@ -1,0 +1,26 @@
+"""Bayesian heads. Each is a module whose `fit` turns a `TrainingSet` into layers of weight draws."""
+
+from collections.abc import Mapping
+from importlib import import_module
+
+import numpy as np
+
+from histoloop.errors import InvalidInput
+from histoloop_server.arrays import Floats, Integers
+from histoloop_server.inference.heads.posterior import Posterior, TrainingSet
+
+# Imported on first use, as some need torch.
+HEADS = ("laplace", "variational")
+
+
+def fit_head(
+    head: str, options: Mapping[str, float], vectors: Floats, labels: Integers, unlabelled: Floats, seed: int
+) -> Posterior:
+    if head not in HEADS:
+        raise InvalidInput(f"There is no head {head!r}. Choose from {', '.join(HEADS)}.")
+    seen, targets = np.unique(labels, return_inverse=True)
+    layers = []
+    if len(seen) > 1:
+        data = TrainingSet(vectors, targets, len(seen), unlabelled)
+        layers = import_module(f"{__name__}.{head}").fit(data, seed, **options)
+    return Posterior(layers, seen, len(labels))

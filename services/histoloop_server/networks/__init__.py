@@ -1,0 +1,1 @@
+"""Torch modules. They need neither gRPC nor storage."""

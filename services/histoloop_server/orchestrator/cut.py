@@ -1,0 +1,48 @@
+"""How images are cut into patches and embedded, and the keys of what that makes."""
+
+from dataclasses import dataclass
+
+from histoloop.errors import InvalidInput
+from histoloop_server.image_file import ImageFile
+from histoloop_server.storage.store import digest
+
+# Raise this when tissue detection would lay a different grid. Images that are in a pool keep theirs.
+_PLAN_VERSION = 1
+
+
+def checked_scale(patch_size_px: int | None, mpp: float | None) -> tuple[int, float]:
+    patch_size_px = 224 if patch_size_px is None else patch_size_px
+    mpp = 0.5 if mpp is None else mpp
+    if not 16 <= patch_size_px <= 2048:
+        raise InvalidInput(f"patch_size is {patch_size_px}. Give a side from 16 to 2048 pixels.")
+    return patch_size_px, checked_mpp(mpp)
+
+
+def checked_mpp(mpp: float) -> float:
+    if not 0.02 <= mpp <= 50:
+        raise InvalidInput(f"mpp is {mpp:g}. Give micrometres per pixel from 0.02 to 50; a 20× scan has about 0.5.")
+    return mpp
+
+
+@dataclass(frozen=True)
+class Cut:
+    encoder_id: str
+    patch_size_px: int
+    mpp: float
+
+    def id(self, file: ImageFile) -> str:
+        """Equal for cuts that give this file the same embeddings."""
+        return self.encoder_id if file.is_tile else digest(self.encoder_id, self._grid(file))
+
+    def plan_key(self, file: ImageFile) -> str:
+        return f"images/{file.id}/plans/{self._grid(file)}.safetensors"
+
+    def shard_key(self, file: ImageFile, number: int) -> str:
+        return f"images/{file.id}/embeddings/{self.id(file)}/{number}.safetensors"
+
+    def pack_key(self, tiles: list[ImageFile]) -> str:
+        """Tiles share shards, as an object for each would make a large pool slow to read."""
+        return f"tiles/{digest(self.encoder_id, [tile.id for tile in tiles])}.safetensors"
+
+    def _grid(self, file: ImageFile) -> str:
+        return digest(_PLAN_VERSION, self.patch_size_px, self.mpp, file.mpp_x, file.mpp_y)

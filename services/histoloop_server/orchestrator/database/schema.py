@@ -1,0 +1,167 @@
+"""The tables. A change here needs a migration, and `FORMAT_VERSION` set to its revision."""
+
+import sqlalchemy as sa
+
+FORMAT_VERSION = "1"
+
+metadata = sa.MetaData()
+
+# Mutations that have taken effect, so that a repeated one does nothing.
+requests = sa.Table("requests", metadata, sa.Column("id", sa.Text, primary_key=True))
+
+projects = sa.Table(
+    "projects",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("name", sa.Text, nullable=False, unique=True),
+    sa.Column("strategy", sa.Text, nullable=False),
+    sa.Column("strategy_options", sa.JSON, nullable=False),
+    sa.Column("learner", sa.Text, nullable=False),
+    sa.Column("encoder", sa.JSON, nullable=False),
+    sa.Column("patch_size_px", sa.Integer, nullable=False),
+    sa.Column("mpp", sa.Double, nullable=False),
+    sa.Column("seed", sa.BigInteger, nullable=False),
+    # Rises whenever the pool's patches, or where they are read from, change.
+    sa.Column("pool_version", sa.Integer, nullable=False),
+    sa.Column("created_at", sa.Double, nullable=False),
+)
+
+# A class's id is its position among the project's classes, which are never removed.
+classes = sa.Table(
+    "classes",
+    metadata,
+    sa.Column("project_id", sa.Text, sa.ForeignKey("projects.id"), primary_key=True),
+    sa.Column("id", sa.Integer, primary_key=True),
+    sa.Column("name", sa.Text, nullable=False),
+    sa.Column("colour", sa.Text, nullable=False),
+)
+
+images = sa.Table(
+    "images",
+    metadata,
+    sa.Column("project_id", sa.Text, sa.ForeignKey("projects.id"), primary_key=True),
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("source", sa.Text, nullable=False),
+    sa.Column("path", sa.Text, nullable=False),
+    sa.Column("size_bytes", sa.BigInteger, nullable=False),
+    sa.Column("modified_ns", sa.BigInteger, nullable=False),
+    sa.Column("width", sa.Integer, nullable=False),
+    sa.Column("height", sa.Integer, nullable=False),
+    sa.Column("is_tile", sa.Boolean, nullable=False),
+    sa.Column("mpp_x", sa.Double, nullable=False),
+    sa.Column("mpp_y", sa.Double, nullable=False),
+    # "file", "user", or "none" for a tile.
+    sa.Column("mpp_origin", sa.Text, nullable=False),
+    sa.Column("cut_id", sa.Text, nullable=False),
+    sa.Column("patches", sa.Integer, nullable=False),
+    sa.Column("complete", sa.Boolean, nullable=False),
+)
+
+# Where a run of an image's embeddings lies. Projects and jobs that cut an image alike share its parts.
+parts = sa.Table(
+    "parts",
+    metadata,
+    sa.Column("image_id", sa.Text, primary_key=True),
+    sa.Column("cut_id", sa.Text, primary_key=True),
+    sa.Column("number", sa.Integer, primary_key=True),
+    sa.Column("shard_key", sa.Text, nullable=False),
+    sa.Column("first_row", sa.Integer, nullable=False),
+    # Little-endian int32 (patches, 4): x, y, width, height.
+    sa.Column("rectangles", sa.LargeBinary, nullable=False),
+)
+
+# Append-only.
+label_events = sa.Table(
+    "label_events",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True),
+    sa.Column("project_id", sa.Text, sa.ForeignKey("projects.id"), nullable=False),
+    sa.Column("image_id", sa.Text, nullable=False),
+    sa.Column("x", sa.Integer, nullable=False),
+    sa.Column("y", sa.Integer, nullable=False),
+    sa.Column("width", sa.Integer, nullable=False),
+    sa.Column("height", sa.Integer, nullable=False),
+    sa.Column("annotator", sa.Text, nullable=False),
+    # "class", "ARTIFACT", "UNSURE" or "undo".
+    sa.Column("kind", sa.Text, nullable=False),
+    sa.Column("class_id", sa.Integer),
+    sa.Column("purpose", sa.Text, nullable=False),
+    sa.Column("suggestion_shown", sa.Boolean, nullable=False),
+    sa.Column("request_id", sa.Text, nullable=False),
+    sa.Column("created_at", sa.Double, nullable=False),
+    sa.Index("label_events_by_image", "project_id", "image_id"),
+)
+
+leases = sa.Table(
+    "leases",
+    metadata,
+    sa.Column("project_id", sa.Text, sa.ForeignKey("projects.id"), primary_key=True),
+    sa.Column("patch_id", sa.Text, primary_key=True),
+    sa.Column("batch_id", sa.Text, nullable=False),
+    sa.Column("position", sa.Integer, nullable=False),
+    sa.Column("annotator", sa.Text, nullable=False),
+    sa.Column("client_id", sa.Text, nullable=False),
+    sa.Column("expires_at", sa.Double, nullable=False),
+)
+
+models = sa.Table(
+    "models",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("project_id", sa.Text, sa.ForeignKey("projects.id"), nullable=False),
+    sa.Column("number", sa.Integer, nullable=False),
+    sa.Column("parent_id", sa.Text),
+    sa.Column("last_event", sa.Integer, nullable=False),
+    sa.Column("pool_version", sa.Integer, nullable=False),
+    sa.Column("seed", sa.BigInteger, nullable=False),
+    sa.Column("space_key", sa.Text, nullable=False),
+    sa.Column("class_labels", sa.Integer, nullable=False),
+    sa.Column("has_rejector", sa.Boolean, nullable=False),
+    sa.Column("created_at", sa.Double, nullable=False),
+    sa.UniqueConstraint("project_id", "number"),
+)
+
+jobs = sa.Table(
+    "jobs",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("project_id", sa.Text, sa.ForeignKey("projects.id")),
+    sa.Column("kind", sa.Text, nullable=False),
+    sa.Column("state", sa.Text, nullable=False),
+    sa.Column("attempt", sa.Integer, nullable=False),
+    sa.Column("sources", sa.JSON, nullable=False),
+    sa.Column("cut", sa.JSON, nullable=False),
+    sa.Column("model_id", sa.Text),
+    sa.Column("files", sa.Integer, nullable=False, default=0),
+    sa.Column("files_done", sa.Integer, nullable=False, default=0),
+    sa.Column("files_failed", sa.Integer, nullable=False, default=0),
+    sa.Column("patches", sa.BigInteger, nullable=False, default=0),
+    # Of the slide in hand.
+    sa.Column("partial_share", sa.Double, nullable=False, default=0),
+    sa.Column("partial_patches", sa.Integer, nullable=False, default=0),
+    sa.Column("patches_scored", sa.BigInteger, nullable=False, default=0),
+    sa.Column("result_keys", sa.JSON, nullable=False, default=[]),
+    sa.Column("error", sa.Text, nullable=False, default=""),
+    sa.Column("created_at", sa.Double, nullable=False),
+)
+
+job_inputs = sa.Table(
+    "job_inputs",
+    metadata,
+    sa.Column("job_id", sa.Text, sa.ForeignKey("jobs.id"), primary_key=True),
+    sa.Column("position", sa.Integer, primary_key=True),
+    sa.Column("source", sa.Text, nullable=False),
+    # Empty where there was no file to read.
+    sa.Column("path", sa.Text, nullable=False, default=""),
+    sa.Column("size_bytes", sa.BigInteger, nullable=False, default=0),
+    sa.Column("given_mpp", sa.Double, nullable=False, default=0),
+    sa.Column("overrides_mpp", sa.Boolean, nullable=False, default=False),
+    sa.Column("outcome", sa.Text, nullable=False),
+    sa.Column("message", sa.Text, nullable=False, default=""),
+    sa.Column("patches", sa.Integer, nullable=False, default=0),
+    sa.Column("image_id", sa.Text, nullable=False, default=""),
+    sa.Column("cut_id", sa.Text, nullable=False, default=""),
+    sa.Column("width", sa.Integer, nullable=False, default=0),
+    sa.Column("height", sa.Integer, nullable=False, default=0),
+    sa.Column("mpp", sa.Double, nullable=False, default=0),
+)

@@ -1,0 +1,41 @@
+"""A workspace has one server: the process that holds its lock."""
+
+import json
+import time
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from histoloop.errors import SetupError
+from histoloop.transport.embedded import ADDRESS_FILE
+
+
+def serve_if_elected(folder: Path, port: int, exit_when_idle: bool) -> None:
+    folder = folder.absolute()
+    folder.mkdir(parents=True, exist_ok=True)
+    published = folder / ADDRESS_FILE
+    lock = FileLock(folder / "server.lock")
+    while True:
+        try:
+            lock.acquire(blocking=False)
+            break
+        except Timeout:
+            # With no address published, the holder is starting or leaving, and may yet make way.
+            if not published.exists():
+                time.sleep(0.02)
+            elif exit_when_idle:
+                return
+            else:
+                raise SetupError(f"{folder} is being served already. Close its clients, or connect to it.") from None
+
+    def publish(address: str, token: str) -> None:
+        partial = published.with_suffix(".partial")
+        partial.write_text(json.dumps({"address": address, "token": token}))
+        partial.replace(published)
+
+    with lock:
+        published.unlink(missing_ok=True)
+        # Only the winner pays for the imports.
+        from histoloop_server.orchestrator.server import serve
+
+        serve(folder, port, exit_when_idle, publish, withdraw=published.unlink)

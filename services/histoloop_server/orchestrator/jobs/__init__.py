@@ -1,0 +1,1 @@
+"""Long work. The jobs table is the truth, and each attempt at a job is a DBOS workflow."""

@@ -1,0 +1,214 @@
+"""Jobs and their inputs, as the database has them."""
+
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import sqlalchemy as sa
+
+from histoloop.errors import NotFound
+from histoloop_server.orchestrator.cut import Cut
+from histoloop_server.orchestrator.database import schema
+from histoloop_server.orchestrator.database.engine import Database
+from histoloop_server.orchestrator.images import Image
+
+Kind = Literal["add", "predict", "embed"]
+State = Literal["running", "succeeded", "failed", "cancelled"]
+Outcome = Literal["pending", "done", "duplicate", "failed"]
+
+
+@dataclass(frozen=True)
+class Source:
+    given: str
+    path: str
+    mpp: float
+
+
+@dataclass(frozen=True)
+class Job:
+    id: str
+    project_id: str | None
+    kind: Kind
+    state: State
+    attempt: int
+    sources: Sequence[Source]
+    cut: Cut
+    model_id: str | None
+    files: int
+    files_done: int
+    files_failed: int
+    patches: int
+    partial_share: float
+    partial_patches: int
+    patches_scored: int
+    result_keys: Sequence[str]
+    error: str
+    created_at: float
+
+    @property
+    def progress(self) -> float:
+        if self.state == "succeeded":
+            return 1
+        embedded = (self.files_done + self.partial_share) / max(1, self.files)
+        scoring_share = 0 if self.kind != "predict" else 0.05 if self.sources else 1
+        return (1 - scoring_share) * embedded + scoring_share * self.patches_scored / max(1, self.patches)
+
+
+@dataclass(frozen=True)
+class Input:
+    """`given_mpp` replaces the file's own scale if `overrides_mpp`, and otherwise stands in for a missing one."""
+
+    position: int
+    source: str
+    outcome: Outcome = "pending"
+    message: str = ""
+    path: str = ""
+    size_bytes: int = 0
+    given_mpp: float = 0
+    overrides_mpp: bool = False
+    patches: int = 0
+    image_id: str = ""
+    cut_id: str = ""
+    width: int = 0
+    height: int = 0
+    mpp: float = 0
+
+    def failed(self, cause: str) -> "Input":
+        return replace(self, outcome="failed", message=cause)
+
+    def done(self, image: Image) -> "Input":
+        file = image.file
+        return replace(
+            self,
+            outcome="done",
+            patches=image.patches,
+            image_id=file.id,
+            cut_id=image.cut_id,
+            width=file.width,
+            height=file.height,
+            mpp=file.mpp_x,
+        )
+
+    def repeats(self, image: Image, message: str) -> "Input":
+        return replace(self.done(image), outcome="duplicate", patches=0, message=message)
+
+
+class Superseded(Exception):
+    """The job has been cancelled, or a later attempt has taken it over."""
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """All of an attempt's access to the database, so that a superseded one can change nothing."""
+
+    database: Database
+    job_id: str
+    number: int
+
+    def job(self) -> Job:
+        with self.database.read() as connection:
+            return self._current(connection)
+
+    @contextmanager
+    def write(self) -> Iterator[sa.Connection]:
+        with self.database.write() as connection:
+            self._current(connection)
+            yield connection
+
+    def _current(self, connection: sa.Connection) -> Job:
+        job = get(connection, self.job_id)
+        if (job.state, job.attempt) != ("running", self.number):
+            raise Superseded
+        return job
+
+
+def create(
+    connection: sa.Connection,
+    job_id: str,
+    kind: Kind,
+    project_id: str | None,
+    sources: Sequence[Source],
+    cut: Cut,
+) -> None:
+    connection.execute(
+        schema.jobs.insert().values(
+            id=job_id,
+            project_id=project_id,
+            kind=kind,
+            state="running",
+            attempt=0,
+            sources=[vars(source) for source in sources],
+            cut=vars(cut),
+            created_at=time.time(),
+        )
+    )
+
+
+def get(connection: sa.Connection, job_id: str) -> Job:
+    row = connection.execute(sa.select(schema.jobs).filter_by(id=job_id)).one_or_none()
+    if row is None:
+        raise NotFound(f"There is no job {job_id!r}. `histoloop status` lists the jobs.")
+    return _job(row)
+
+
+def newest(connection: sa.Connection, project_id: str | None, skip: int, limit: int) -> list[Job]:
+    query = sa.select(schema.jobs).order_by(schema.jobs.c.created_at.desc()).offset(skip).limit(limit)
+    return [_job(row) for row in connection.execute(query.filter_by(project_id=project_id) if project_id else query)]
+
+
+def running(connection: sa.Connection) -> Sequence[str]:
+    return connection.scalars(sa.select(schema.jobs.c.id).filter_by(state="running")).all()
+
+
+def is_adding(connection: sa.Connection, project_id: str) -> bool:
+    query = sa.select(schema.jobs.c.id).filter_by(project_id=project_id, kind="add", state="running")
+    return connection.scalar(query.limit(1)) is not None
+
+
+def update(connection: sa.Connection, job_id: str, **values: Any) -> None:
+    connection.execute(schema.jobs.update().filter_by(id=job_id).values(values))
+
+
+def inputs(connection: sa.Connection, job_id: str, outcome: Outcome | None, start: int, limit: int) -> list[Input]:
+    table = schema.job_inputs
+    query = sa.select(*(table.c[name] for name in Input.__dataclass_fields__)).filter_by(job_id=job_id)
+    query = query.where(table.c.position >= start).order_by(table.c.position).limit(limit)
+    return [Input(*row) for row in connection.execute(query.filter_by(outcome=outcome) if outcome else query)]
+
+
+def set_inputs(connection: sa.Connection, job_id: str, items: Sequence[Input]) -> None:
+    connection.execute(schema.job_inputs.insert(), [{"job_id": job_id, **vars(item)} for item in items])
+    update(connection, job_id, files=len(items), **_tally([item for item in items if item.outcome != "pending"]))
+
+
+def settle(connection: sa.Connection, job_id: str, items: Sequence[Input]) -> None:
+    """Records the outcomes of pending inputs."""
+    if items:
+        table = schema.job_inputs
+        statement = table.update().filter_by(job_id=job_id).where(table.c.position == sa.bindparam("at"))
+        connection.execute(statement, [{"at": item.position, **vars(item)} for item in items])
+        totals = {name: schema.jobs.c[name] + more for name, more in _tally(items).items()}
+        update(connection, job_id, partial_share=0, partial_patches=0, **totals)
+
+
+def reopen(connection: sa.Connection, job: Job) -> None:
+    """Sets the job running, with the files that failed to be read pending again."""
+    table = schema.job_inputs
+    failed = table.update().filter_by(job_id=job.id, outcome="failed").where(table.c.path != "")
+    count = connection.execute(failed.values(outcome="pending", message="")).rowcount
+    counts = {"files_done": job.files_done - count, "files_failed": job.files_failed - count}
+    update(connection, job.id, state="running", error="", **counts)
+
+
+def _tally(items: Sequence[Input]) -> Mapping[str, int]:
+    return {
+        "files_done": len(items),
+        "files_failed": sum(item.outcome == "failed" for item in items),
+        "patches": sum(item.patches for item in items),
+    }
+
+
+def _job(row: sa.Row[Any]) -> Job:
+    return replace(Job(**row._asdict()), sources=[Source(**source) for source in row.sources], cut=Cut(**row.cut))

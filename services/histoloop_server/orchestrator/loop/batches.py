@@ -1,0 +1,135 @@
+"""The patches that users are shown: the next ones to label, similar ones, and unusual ones."""
+
+import contextlib
+import threading
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from histoloop.errors import Error, InvalidInput
+from histoloop_server.arrays import Floats, Integers, Mask
+from histoloop_server.orchestrator import leases, pixels
+from histoloop_server.orchestrator.database.engine import chunks
+from histoloop_server.orchestrator.jobs import records as jobs
+from histoloop_server.orchestrator.leases import Holder
+from histoloop_server.orchestrator.loop.model import Model
+from histoloop_server.orchestrator.loop.round import WorkerRound
+from histoloop_server.orchestrator.loop.snapshot import Snapshot
+from histoloop_server.orchestrator.loop.state import ProjectState, rows_of
+from histoloop_server.orchestrator.patch_id import PatchId
+from histoloop_server.orchestrator.strategies import make_strategy
+from histoloop_server.orchestrator.strategies.strategy import top
+
+_LARGEST_BATCH = 10_000
+
+
+@dataclass(frozen=True)
+class ScoredPatch:
+    id: PatchId
+    source: str
+    predicted: str | None
+    scores: Mapping[str, float]
+
+
+def next_batch(
+    state: ProjectState, size: int, holder: Holder, fresh: bool, still_wanted: Callable[[], bool]
+) -> list[ScoredPatch]:
+    snapshot = _with_work_left(state, still_wanted)
+    _check_count(size, len(snapshot.pool) - len(snapshot.answered))
+    if len(snapshot.answered) == len(snapshot.pool):
+        return []
+    model = state.fresh_model(snapshot) if fresh else state.last_model(snapshot)
+    with state.offering:
+        # Leases before labels: a patch that is answered in between is then in one or the other.
+        with state.workspace.database.read() as connection:
+            held = leases.active(connection, state.project_id)
+        snapshot = state.snapshot()
+        rows = _choose(state, snapshot, model, size, holder, held)
+        patches = _scored(state, snapshot, model, rows)
+        if patches:
+            with state.workspace.database.write() as connection:
+                leases.grant(connection, state.project_id, [patch.id for patch in patches], holder)
+    threading.Thread(target=_keep_pixels, args=[state, snapshot, patches], daemon=True).start()
+    return patches
+
+
+def similar(state: ProjectState, patch: PatchId, count: int) -> list[ScoredPatch]:
+    snapshot = state.snapshot()
+    _check_count(count, len(snapshot.pool))
+    row, model = rows_of(snapshot, [patch]), state.fresh_model(snapshot)
+    query = state.vectors(snapshot.pool, model.space_key)(row, "unit")[0]
+    wanted = min(count, len(snapshot.pool)) + 1
+    rows, cosines = state.workspace.outliers.nearest(model.space_key, snapshot.pool.table.stored, query, wanted)
+    others = np.flatnonzero(rows != row[0])[:count]
+    return _scored(state, snapshot, model, rows[others], similarity=cosines[others])
+
+
+def outliers(state: ProjectState, count: int) -> list[ScoredPatch]:
+    snapshot = state.snapshot()
+    _check_count(count, len(snapshot.pool))
+    if not len(snapshot.pool):
+        return []
+    model = state.fresh_model(snapshot)
+    distances = state.workspace.outliers.knn_distance(model.space_key, snapshot.pool.table.stored)
+    rows = top(distances, count)
+    return _scored(state, snapshot, model, rows, knn_distance=distances[rows])
+
+
+def _with_work_left(state: ProjectState, still_wanted: Callable[[], bool]) -> Snapshot:
+    """An empty batch means that the pool is used up, so one that is still being filled is waited for."""
+    while True:
+        with state.workspace.database.read() as connection:
+            filling = jobs.is_adding(connection, state.project_id)
+        snapshot = state.snapshot()
+        if len(snapshot.answered) < len(snapshot.pool) or not (filling and still_wanted()):
+            return snapshot
+        time.sleep(0.1)
+
+
+def _choose(
+    state: ProjectState,
+    snapshot: Snapshot,
+    model: Model,
+    size: int,
+    holder: Holder,
+    held: Mapping[PatchId, Holder],
+) -> Integers:
+    """Free patches first; then this client's own unanswered ones; another's only if there is nothing else."""
+    rows = snapshot.pool.rows(list(held))
+    open_: Mask = (rows >= 0) & ~np.isin(rows, snapshot.answered)
+    repeated: Mask = np.array([other.batch_id == holder.batch_id for other in held.values()], bool)
+    if repeated.any():
+        return rows[open_ & repeated]
+    own: Mask = np.array([other.client_id == holder.client_id for other in held.values()], bool)
+    round_ = WorkerRound(state.workspace, snapshot, model, state.vectors(snapshot.pool, model.space_key), rows[open_])
+    if not len(round_.available):
+        return rows[open_ & own if (open_ & own).any() else open_][:size]
+    strategy = make_strategy(snapshot.project.strategy, snapshot.project.strategy_options)
+    picks = strategy.select(round_, min(size, len(round_.available)))
+    return np.concatenate([picks, rows[open_ & own]])[:size]
+
+
+def _scored(
+    state: ProjectState, snapshot: Snapshot, model: Model, rows: Integers, **extra: Floats
+) -> list[ScoredPatch]:
+    vectors, table = state.vectors(snapshot.pool, model.space_key), snapshot.pool.table
+    found = model.assess(state.workspace, snapshot.project, vectors(rows, "unit"), vectors(rows, "smooth"))
+    scores = found.scores | extra
+    return [
+        ScoredPatch(table.patch_id(row), table.source(row), label, {name: float(v[i]) for name, v in scores.items()})
+        for i, (row, label) in enumerate(zip(rows.tolist(), found.labels, strict=True))
+    ]
+
+
+def _keep_pixels(state: ProjectState, snapshot: Snapshot, patches: list[ScoredPatch]) -> None:
+    # Whoever asks to see one of them is told what went wrong.
+    with contextlib.suppress(Error):
+        for some in chunks(patches, 64):
+            pixels.keep(state.workspace, snapshot.project, [patch.id for patch in some])
+
+
+def _check_count(count: int, most_possible: int) -> None:
+    if count < 1 or min(count, most_possible) > _LARGEST_BATCH:
+        raise InvalidInput(f"{count} patches were asked for. Ask for 1 to {_LARGEST_BATCH:,} at a time.")

@@ -1,0 +1,87 @@
+"""A project's patches, in an order that depends only on their content."""
+
+import hashlib
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+import sqlalchemy as sa
+from numpy.typing import NDArray
+
+from histoloop_server.arrays import Integers
+from histoloop_server.orchestrator.database import schema
+from histoloop_server.orchestrator.patch_id import PatchId
+from histoloop_server.orchestrator.patch_table import PART_COLUMNS, PatchTable
+from histoloop_server.orchestrator.projects import Project
+
+_BANK_ROWS = 16_384
+
+
+class Pool:
+    """Rows are sorted by a hash of the patch's id.
+
+    So no pick or draw depends on file names, on the order of adding or on sharding, and the first rows
+    are a uniform sample.
+    """
+
+    def __init__(self, connection: sa.Connection, project: Project) -> None:
+        images, parts = schema.images, schema.parts
+        joined = images.join(parts, (parts.c.image_id == images.c.id) & (parts.c.cut_id == images.c.cut_id))
+        query = sa.select(*PART_COLUMNS, images.c.source, images.c.is_tile).select_from(joined)
+        found = connection.execute(query.where(images.c.project_id == project.id)).all()
+        table = PatchTable.from_parts(found)
+        image_keys = _image_keys(table.image_ids)
+        keys = _keys(image_keys[table.parts], table.rectangles)
+        order = np.argsort(keys)
+        self.version = project.pool_version
+        self.table = table[order]
+        self._keys = keys[order]
+        self._slide_of_part = np.where([part.is_tile for part in found], 0, image_keys)
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def rows(self, patches: Sequence[PatchId]) -> Integers:
+        """−1 for a patch that is not in the pool."""
+        if not (len(self) and patches):
+            return np.full(len(patches), -1)
+        rectangles = np.array([patch[1:] for patch in patches])
+        keys = _keys(_image_keys([patch.image_id for patch in patches]), rectangles)
+        rows = np.minimum(np.searchsorted(self._keys, keys), len(self) - 1)
+        return np.where((self._keys[rows] == keys) & (self.table.rectangles[rows] == rectangles).all(axis=1), rows, -1)
+
+    @cached_property
+    def bank(self) -> Integers:
+        """The rows that the space is fitted to: equally many from each slide, as far as each has them.
+
+        Tiles count as one slide.
+        """
+        slides = np.unique(self._slide_of_part, return_inverse=True)[1][self.table.parts]
+        by_slide, sizes = np.argsort(slides, kind="stable"), np.bincount(slides)
+        rank = np.empty(len(self), np.int64)
+        rank[by_slide] = np.arange(len(self)) - np.repeat(sizes.cumsum() - sizes, sizes)
+        return np.sort(np.argsort(rank, kind="stable")[:_BANK_ROWS])
+
+    @cached_property
+    def reading_order(self) -> Integers:
+        """The rows by source, then from the top left."""
+        sources = np.unique(np.array(self.table.sources, object), return_inverse=True)[1]
+        return np.lexsort((*self.table.rectangles[:, :2].T, sources[self.table.parts]))
+
+    @cached_property
+    def bank_id(self) -> str:
+        content = self._keys[self.bank].tobytes() + self.table.rectangles[self.bank].tobytes()
+        return hashlib.sha256(content).hexdigest()[:32]
+
+
+def _image_keys(image_ids: Sequence[str]) -> NDArray[np.uint64]:
+    return np.frombuffer(bytes.fromhex("".join(image_ids)), "<u8")[::2]
+
+
+def _keys(image_keys: NDArray[np.uint64], rectangles: Integers) -> NDArray[np.uint64]:
+    """SplitMix64's finaliser, which is one-to-one, of the image and the corner."""
+    x, y = rectangles[:, :2].astype(np.uint64).T
+    key = image_keys ^ (x << np.uint64(32) | y)
+    for shift, multiplier in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
+        key = (key ^ key >> np.uint64(shift)) * np.uint64(multiplier)
+    return np.asarray(key)

@@ -1,0 +1,187 @@
+"""Projects and their classes."""
+
+import colorsys
+import time
+import unicodedata
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
+
+from histoloop.answers import ARTIFACT, UNSURE
+from histoloop.errors import AlreadyExists, InvalidInput, NotFound
+from histoloop_server.orchestrator.cut import Cut, checked_scale
+from histoloop_server.orchestrator.database import schema
+from histoloop_server.orchestrator.database.engine import Database, is_repeat
+from histoloop_server.orchestrator.strategies import make_strategy
+from histoloop_server.storage.store import digest
+
+_MOST_CLASSES = 256
+_LONGEST_NAME = 200
+# Okabe and Ito's colours, which stay apart in the common kinds of colour blindness.
+_COLOURS = ("#d55e00", "#0072b2", "#009e73", "#f0e442", "#cc79a7", "#56b4e9", "#e69f00", "#000000")
+
+
+@dataclass(frozen=True)
+class Settings:
+    name: str
+    classes: Sequence[str]
+    strategy: str
+    strategy_options: Mapping[str, float]
+    learner: str
+    patch_size_px: int | None
+    mpp: float | None
+    seed: int
+
+
+@dataclass(frozen=True)
+class Project:
+    """A class's id is its position in `classes` and `colours`."""
+
+    id: str
+    name: str
+    strategy: str
+    strategy_options: Mapping[str, float]
+    learner: str
+    encoder: Mapping[str, Any]
+    patch_size_px: int
+    mpp: float
+    seed: int
+    pool_version: int
+    created_at: float
+    classes: tuple[str, ...]
+    colours: tuple[str, ...]
+
+    @property
+    def cut(self) -> Cut:
+        return Cut(self.encoder["id"], self.patch_size_px, self.mpp)
+
+    def seed_for(self, round_number: int, purpose: str) -> int:
+        return int(digest(self.seed, round_number, purpose)[:15], 16)
+
+
+def create(
+    database: Database, request_id: str, settings: Settings, prepare_encoder: Callable[[], Mapping[str, Any]]
+) -> Project:
+    """Everything else is checked before the encoder, which can take minutes."""
+    checked_name("A project's name", settings.name)
+    if len(settings.classes) < 2:
+        raise InvalidInput(f"A project needs at least two classes to tell apart, and got {list(settings.classes)}.")
+    for position, name in enumerate(settings.classes):
+        _check_class(name, settings.classes[:position])
+    strategy = make_strategy(settings.strategy, settings.strategy_options)
+    if settings.learner not in strategy.learners:
+        raise InvalidInput(
+            f"The strategy {settings.strategy} has no learner {settings.learner!r}. "
+            f"Choose from: {', '.join(strategy.learners)}."
+        )
+    patch_size_px, mpp = checked_scale(settings.patch_size_px, settings.mpp)
+    if settings.seed >= 2**63:
+        raise InvalidInput(f"The seed {settings.seed} is too large. Give one below 2**63.")
+    project_id = digest(request_id)
+
+    def exists(connection: sa.Connection) -> bool:
+        found = connection.scalar(sa.select(schema.projects.c.id).where(schema.projects.c.name == settings.name))
+        if found and found != project_id:
+            raise AlreadyExists(f"There is already a project {settings.name!r}. Open it, or choose another name.")
+        return bool(found)
+
+    with database.read() as connection:
+        if exists(connection):
+            return by_id(connection, project_id)
+    encoder = prepare_encoder()
+    with database.write() as connection:
+        if not exists(connection):
+            connection.execute(
+                schema.projects.insert().values(
+                    id=project_id,
+                    name=settings.name,
+                    strategy=settings.strategy,
+                    # With their defaults, so that a later release's defaults do not change the project.
+                    strategy_options=vars(strategy),
+                    learner=settings.learner,
+                    encoder=encoder,
+                    patch_size_px=patch_size_px,
+                    mpp=mpp,
+                    seed=settings.seed,
+                    pool_version=0,
+                    created_at=time.time(),
+                )
+            )
+            for position, name in enumerate(settings.classes):
+                _insert_class(connection, project_id, position, name)
+        return by_id(connection, project_id)
+
+
+def by_name(connection: sa.Connection, name: str) -> Project:
+    row = connection.execute(sa.select(schema.projects).where(schema.projects.c.name == name)).one_or_none()
+    if row is None:
+        names = ", ".join(project.name for project in every(connection)) or "none yet"
+        raise NotFound(f"There is no project {name!r}. This workspace has: {names}.")
+    return _project(connection, row)
+
+
+def by_id(connection: sa.Connection, project_id: str) -> Project:
+    return _project(connection, connection.execute(sa.select(schema.projects).filter_by(id=project_id)).one())
+
+
+def every(connection: sa.Connection) -> list[Project]:
+    rows = connection.execute(sa.select(schema.projects).order_by(schema.projects.c.created_at)).all()
+    return [_project(connection, row) for row in rows]
+
+
+def add_class(database: Database, request_id: str, project_name: str, name: str) -> None:
+    with database.write() as connection:
+        if not is_repeat(connection, request_id):
+            project = by_name(connection, project_name)
+            _check_class(name, project.classes)
+            _insert_class(connection, project.id, len(project.classes), name)
+
+
+def rename_class(database: Database, request_id: str, project_name: str, name: str, new_name: str) -> None:
+    with database.write() as connection:
+        if not is_repeat(connection, request_id):
+            project = by_name(connection, project_name)
+            if name not in project.classes:
+                raise NotFound(f"There is no class {name!r}. The classes are: {', '.join(project.classes)}.")
+            _check_class(new_name, [other for other in project.classes if other != name])
+            connection.execute(
+                schema.classes.update().filter_by(project_id=project.id, name=name).values(name=new_name)
+            )
+
+
+def touch_pool(connection: sa.Connection, project_id: str) -> None:
+    table = schema.projects
+    connection.execute(table.update().filter_by(id=project_id).values(pool_version=table.c.pool_version + 1))
+
+
+def checked_name(what: str, name: str) -> str:
+    has_controls = any(unicodedata.category(character) == "Cc" for character in name)
+    if not name or name != name.strip() or len(name) > _LONGEST_NAME or has_controls:
+        raise InvalidInput(
+            f"{what} cannot be {name[:_LONGEST_NAME]!r}. Give 1 to {_LONGEST_NAME} characters on one line, with no "
+            "space at either end."
+        )
+    return name
+
+
+def _check_class(name: str, others: Sequence[str]) -> None:
+    if checked_name("A class's name", name) in (ARTIFACT, UNSURE):
+        raise InvalidInput(f"{name} is an answer that every project has, and cannot be a class. Leave it out.")
+    if name.casefold() in map(str.casefold, others):
+        raise AlreadyExists(f"There is already a class {name!r}, in this or another letter case. Choose another name.")
+    if len(others) >= _MOST_CLASSES:
+        raise InvalidInput(f"A project has at most {_MOST_CLASSES} classes. Merge some, or use two projects.")
+
+
+def _insert_class(connection: sa.Connection, project_id: str, position: int, name: str) -> None:
+    # Past the palette, hues a golden angle apart.
+    channels = colorsys.hsv_to_rgb(position * 0.618034 % 1, 0.45 + 0.4 * (position % 2), 0.55 + 0.2 * (position % 3))
+    colour = _COLOURS[position] if position < len(_COLOURS) else "#" + bytes(round(255 * c) for c in channels).hex()
+    connection.execute(schema.classes.insert().values(project_id=project_id, id=position, name=name, colour=colour))
+
+
+def _project(connection: sa.Connection, row: sa.Row[Any]) -> Project:
+    classes = connection.execute(sa.select(schema.classes).filter_by(project_id=row.id).order_by("id")).all()
+    return Project(**row._asdict(), classes=tuple(c.name for c in classes), colours=tuple(c.colour for c in classes))

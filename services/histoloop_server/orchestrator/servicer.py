@@ -1,0 +1,242 @@
+"""The public API's messages."""
+
+import threading
+import uuid
+from collections.abc import Iterator
+
+import grpc
+
+from histoloop.errors import Error, InvalidInput, NotFound
+from histoloop.v1 import orchestrator_pb2 as pb
+from histoloop.v1 import orchestrator_pb2_grpc as rpc
+from histoloop.v1 import resources_pb2 as resources
+from histoloop.version import __version__
+from histoloop_server.orchestrator import images, labels, leases, messages, pixels, projects
+from histoloop_server.orchestrator.cut import Cut, checked_scale
+from histoloop_server.orchestrator.jobs import records, results
+from histoloop_server.orchestrator.jobs.runner import Jobs
+from histoloop_server.orchestrator.loop import answers, batches
+from histoloop_server.orchestrator.loop.state import ProjectState, ProjectStates
+from histoloop_server.orchestrator.paging import next_token, position_of
+from histoloop_server.orchestrator.patch_id import PatchId
+from histoloop_server.orchestrator.presence import Presence
+from histoloop_server.orchestrator.workers.features import overview_key
+from histoloop_server.orchestrator.workspace import Workspace
+
+Context = grpc.ServicerContext
+_PAGE = 10_000
+_LARGE_PAGE = 100_000
+_MOST_PICTURES = 64
+_LONGEST_WAIT_S = 10
+
+
+class OrchestratorServicer(rpc.OrchestratorServiceServicer):
+    def __init__(self, workspace: Workspace, states: ProjectStates, jobs: Jobs, presence: Presence) -> None:
+        self._workspace = workspace
+        self._database = workspace.database
+        self._states = states
+        self._jobs = jobs
+        self._presence = presence
+
+    def register(self, server: grpc.Server) -> str:
+        rpc.add_OrchestratorServiceServicer_to_server(self, server)
+        return str(pb.DESCRIPTOR.services_by_name["OrchestratorService"].full_name)
+
+    def Attach(self, request: pb.AttachRequest, context: Context) -> Iterator[pb.AttachResponse]:
+        ticket, gone = self._presence.arrive(request.client_id), threading.Event()
+        try:
+            if context.add_callback(gone.set):
+                yield pb.AttachResponse(server_version=__version__)
+                gone.wait()
+        finally:
+            self._presence.lose(ticket)
+            self._release(request.client_id)
+
+    def Detach(self, request: pb.DetachRequest, context: Context) -> pb.DetachResponse:
+        self._release(request.client_id)
+        return pb.DetachResponse(exiting=self._presence.leave(request.client_id))
+
+    def DescribeWorkers(self, request: pb.DescribeWorkersRequest, context: Context) -> pb.DescribeWorkersResponse:
+        response = pb.DescribeWorkersResponse()
+        for worker in self._workspace.workers:
+            try:
+                response.workers.add(service=worker.service, device=worker.device())
+            except Error as error:
+                response.workers.add(service=worker.service, problem=str(error))
+        return response
+
+    def CreateProject(self, request: pb.CreateProjectRequest, context: Context) -> pb.CreateProjectResponse:
+        self._jobs.warm_up()
+        settings = projects.Settings(
+            request.name,
+            list(request.classes),
+            request.strategy or "focus",
+            dict(request.strategy_options),
+            request.learner or "frozen",
+            *_scale(request),
+            request.seed,
+        )
+        project = projects.create(
+            self._database,
+            _once(request.request_id),
+            settings,
+            lambda: messages.encoder_record(self._workspace.features.prepare_encoder(request.encoder)),
+        )
+        return pb.CreateProjectResponse(project=messages.project(project))
+
+    def GetProject(self, request: pb.GetProjectRequest, context: Context) -> pb.GetProjectResponse:
+        return pb.GetProjectResponse(project=messages.project(self._project(request.project)))
+
+    def ListProjects(self, request: pb.ListProjectsRequest, context: Context) -> pb.ListProjectsResponse:
+        with self._database.read() as connection:
+            return pb.ListProjectsResponse(projects=map(messages.project, projects.every(connection)))
+
+    def GetProjectStatus(self, request: pb.GetProjectStatusRequest, context: Context) -> pb.GetProjectStatusResponse:
+        return pb.GetProjectStatusResponse(**vars(answers.status(self._state(request.project))))
+
+    def AddClass(self, request: pb.AddClassRequest, context: Context) -> pb.AddClassResponse:
+        projects.add_class(self._database, _once(request.request_id), request.project, request.name)
+        return pb.AddClassResponse()
+
+    def RenameClass(self, request: pb.RenameClassRequest, context: Context) -> pb.RenameClassResponse:
+        projects.rename_class(
+            self._database, _once(request.request_id), request.project, request.name, request.new_name
+        )
+        return pb.RenameClassResponse()
+
+    def AddImages(self, request: pb.AddImagesRequest, context: Context) -> pb.AddImagesResponse:
+        return pb.AddImagesResponse(job=self._submit("add", request))
+
+    def Predict(self, request: pb.PredictRequest, context: Context) -> pb.PredictResponse:
+        return pb.PredictResponse(job=self._submit("predict", request))
+
+    def Embed(self, request: pb.EmbedRequest, context: Context) -> pb.EmbedResponse:
+        self._jobs.warm_up()
+        scale = checked_scale(*_scale(request))
+        encoder = self._workspace.features.prepare_encoder(request.encoder)
+        sources = messages.sources(request.sources)
+        job = self._jobs.submit(_once(request.request_id), "embed", None, sources, Cut(encoder.id, *scale))
+        return pb.EmbedResponse(job=self._job(job), encoder=encoder)
+
+    def GetJob(self, request: pb.GetJobRequest, context: Context) -> pb.GetJobResponse:
+        return pb.GetJobResponse(job=self._job(self._jobs.get(request.job_id, min(_LONGEST_WAIT_S, request.wait_s))))
+
+    def ListJobs(self, request: pb.ListJobsRequest, context: Context) -> pb.ListJobsResponse:
+        start, project_id = (
+            position_of(request.page_token),
+            request.project and self._project(request.project).id,
+        )
+        with self._database.read() as connection:
+            found = records.newest(connection, project_id, start, _PAGE + 1)
+        token = next_token(start + _PAGE, start + len(found))
+        return pb.ListJobsResponse(jobs=map(self._job, found[:_PAGE]), next_page_token=token)
+
+    def ListJobInputs(self, request: pb.ListJobInputsRequest, context: Context) -> pb.ListJobInputsResponse:
+        job, start = self._jobs.get(request.job_id), position_of(request.page_token)
+        with self._database.read() as connection:
+            found = records.inputs(connection, job.id, messages.outcome(request.outcome), start, _PAGE + 1)
+        token = str(found[_PAGE].position) if len(found) > _PAGE else ""
+        return pb.ListJobInputsResponse(inputs=map(messages.job_input, found[:_PAGE]), next_page_token=token)
+
+    def CancelJob(self, request: pb.CancelJobRequest, context: Context) -> pb.CancelJobResponse:
+        return pb.CancelJobResponse(job=self._job(self._jobs.cancel(_once(request.request_id), request.job_id)))
+
+    def ResumeJob(self, request: pb.ResumeJobRequest, context: Context) -> pb.ResumeJobResponse:
+        return pb.ResumeJobResponse(job=self._job(self._jobs.resume(_once(request.request_id), request.job_id)))
+
+    def ReadJobResult(self, request: pb.ReadJobResultRequest, context: Context) -> pb.ReadJobResultResponse:
+        parquet, token = results.read_page(self._workspace, self._jobs.get(request.job_id), request.page_token)
+        return pb.ReadJobResultResponse(parquet=parquet, next_page_token=token)
+
+    def ReadOverview(self, request: pb.ReadOverviewRequest, context: Context) -> pb.ReadOverviewResponse:
+        with self._database.read() as connection:
+            found = records.inputs(connection, request.job_id, None, request.position, 1)
+        if not (found and found[0].position == request.position and found[0].mpp):
+            raise NotFound(f"Input {request.position} of job {request.job_id} is not a slide that has been read.")
+        return pb.ReadOverviewResponse(jpeg=self._workspace.store.read(overview_key(found[0].image_id)))
+
+    def NextBatch(self, request: pb.NextBatchRequest, context: Context) -> pb.NextBatchResponse:
+        holder = leases.Holder(_once(request.request_id), request.annotator, request.client_id)
+        state = self._state(request.project)
+        patches = batches.next_batch(state, request.size, holder, not request.allow_stale, context.is_active)
+        return pb.NextBatchResponse(patches=messages.scored(patches))
+
+    def SubmitLabels(self, request: pb.SubmitLabelsRequest, context: Context) -> pb.SubmitLabelsResponse:
+        given = {PatchId.parse(item.patch_id): item.answer for item in request.answers}
+        state = self._state(request.project)
+        answers.submit(state, _once(request.request_id), request.annotator, given, request.suggestion_shown)
+        return pb.SubmitLabelsResponse()
+
+    def UndoLabels(self, request: pb.UndoLabelsRequest, context: Context) -> pb.UndoLabelsResponse:
+        patches = [PatchId.parse(text) for text in request.patch_ids]
+        answers.undo(self._state(request.project), _once(request.request_id), request.annotator, patches)
+        return pb.UndoLabelsResponse()
+
+    def ListLabels(self, request: pb.ListLabelsRequest, context: Context) -> pb.ListLabelsResponse:
+        start = position_of(request.page_token)
+        with self._database.read() as connection:
+            project = projects.by_name(connection, request.project)
+            current = list(labels.read(connection, project.id).current.items())
+            page = current[start : start + _LARGE_PAGE]
+            pooled = images.find(connection, project.id, list({patch.image_id for (patch, _), _ in page}))
+        found = [
+            resources.Label(
+                patch=messages.patch(patch, pooled[patch.image_id].source),
+                answer=labels.name_of(answer, project),
+                annotator=annotator,
+            )
+            for (patch, annotator), answer in page
+        ]
+        return pb.ListLabelsResponse(labels=found, next_page_token=next_token(start + _LARGE_PAGE, len(current)))
+
+    def ListPatches(self, request: pb.ListPatchesRequest, context: Context) -> pb.ListPatchesResponse:
+        start, pool = position_of(request.page_token), self._state(request.project).snapshot().pool
+        parquet = pool.table[pool.reading_order[start : start + _LARGE_PAGE]].to_parquet({})
+        return pb.ListPatchesResponse(parquet=parquet, next_page_token=next_token(start + _LARGE_PAGE, len(pool)))
+
+    def ReadPatches(self, request: pb.ReadPatchesRequest, context: Context) -> pb.ReadPatchesResponse:
+        if len(request.patch_ids) > _MOST_PICTURES:
+            raise InvalidInput(f"{len(request.patch_ids)} pictures were asked for. Ask for {_MOST_PICTURES} at a time.")
+        project, patches = self._project(request.project), [PatchId.parse(text) for text in request.patch_ids]
+        self._states[project.id].check_in_pool(patches)
+        return pb.ReadPatchesResponse(pngs=pixels.read(self._workspace, project, patches))
+
+    def FindSimilar(self, request: pb.FindSimilarRequest, context: Context) -> pb.FindSimilarResponse:
+        patches = batches.similar(self._state(request.project), PatchId.parse(request.patch_id), request.count)
+        return pb.FindSimilarResponse(patches=messages.scored(patches))
+
+    def FindOutliers(self, request: pb.FindOutliersRequest, context: Context) -> pb.FindOutliersResponse:
+        return pb.FindOutliersResponse(
+            patches=messages.scored(batches.outliers(self._state(request.project), request.count))
+        )
+
+    def _project(self, name: str) -> projects.Project:
+        with self._database.read() as connection:
+            return projects.by_name(connection, name)
+
+    def _state(self, project_name: str) -> ProjectState:
+        return self._states[self._project(project_name).id]
+
+    def _submit(self, kind: records.Kind, request: pb.AddImagesRequest | pb.PredictRequest) -> resources.Job:
+        project, sources = self._project(request.project), messages.sources(request.sources)
+        return self._job(self._jobs.submit(_once(request.request_id), kind, project.id, sources, project.cut))
+
+    def _job(self, job: records.Job) -> resources.Job:
+        with self._database.read() as connection:
+            return messages.job(job, projects.by_id(connection, job.project_id).name if job.project_id else "")
+
+    def _release(self, client_id: str) -> None:
+        with self._database.write() as connection:
+            leases.release_client(connection, client_id)
+
+
+def _once(request_id: str) -> str:
+    """A request without an id is never taken for a repeat."""
+    return request_id or uuid.uuid4().hex
+
+
+def _scale(request: pb.CreateProjectRequest | pb.EmbedRequest) -> tuple[int | None, float | None]:
+    return (
+        request.patch_size_px if request.HasField("patch_size_px") else None,
+        request.mpp if request.HasField("mpp") else None,
+    )

@@ -1,0 +1,1 @@
+"""The orchestrator's side of the workers: starting them, and calling them with arrays."""

@@ -1,0 +1,73 @@
+"""Calls to the features service."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from histoloop.transport.tensors import pack, unpack
+from histoloop.v1 import features_pb2 as pb
+from histoloop.v1.features_pb2_grpc import FeaturesServiceStub
+from histoloop.v1.resources_pb2 import Encoder, EncoderChoice
+from histoloop_server.arrays import Integers
+from histoloop_server.image_file import ImageFile, Regions
+from histoloop_server.orchestrator.cut import Cut
+from histoloop_server.orchestrator.workers.worker import Worker
+from histoloop_server.serving.files import pack_file, unpack_file
+
+# Downloading a large model, or running one on a CPU.
+_LONG_TIMEOUT_S = 4 * 3600
+
+
+class Features(Worker[FeaturesServiceStub]):
+    """Where a method gives failures, they are each file's cause by its position."""
+
+    def __init__(self, workspace: Path) -> None:
+        super().__init__("features", FeaturesServiceStub, workspace)
+
+    def device(self) -> str:
+        return self._link.call(lambda api: api.GetFeaturesDevice, pb.GetFeaturesDeviceRequest()).device
+
+    def prepare_encoder(self, choice: EncoderChoice) -> Encoder:
+        request = pb.PrepareEncoderRequest(choice=choice)
+        return self._link.call(lambda api: api.PrepareEncoder, request, _LONG_TIMEOUT_S).encoder
+
+    def probe(self, paths: Sequence[str]) -> list[ImageFile | str]:
+        """Each file, or why it cannot be read."""
+        reply = self._link.call(lambda api: api.ProbeFiles, pb.ProbeFilesRequest(paths=paths))
+        failures = _failures(reply.failures)
+        return [failures.get(index) or unpack_file(file) for index, file in enumerate(reply.files)]
+
+    def plan(self, file: ImageFile, cut: Cut) -> Integers:
+        request = pb.PlanSlideRequest(
+            file=pack_file(file),
+            patch_size_px=cut.patch_size_px,
+            mpp=cut.mpp,
+            plan_key=cut.plan_key(file),
+            overview_key=overview_key(file.id),
+        )
+        return unpack(self._link.call(lambda api: api.PlanSlide, request, _LONG_TIMEOUT_S).rectangles)
+
+    def embed(self, regions: Sequence[Regions], cut: Cut, shard_key: str) -> dict[int, str]:
+        request = pb.EmbedShardRequest(
+            encoder_id=cut.encoder_id,
+            patch_size_px=cut.patch_size_px,
+            regions=_packed(regions),
+            shard_key=shard_key,
+        )
+        return _failures(self._link.call(lambda api: api.EmbedShard, request, _LONG_TIMEOUT_S).failures)
+
+    def cut_patches(self, regions: Sequence[Regions], patch_size_px: int) -> tuple[Sequence[bytes], dict[int, str]]:
+        request = pb.CutPatchesRequest(regions=_packed(regions), patch_size_px=patch_size_px)
+        reply = self._link.call(lambda api: api.CutPatches, request)
+        return reply.pngs, _failures(reply.failures)
+
+
+def overview_key(image_id: str) -> str:
+    return f"images/{image_id}/overview.jpg"
+
+
+def _packed(regions: Sequence[Regions]) -> list[pb.Regions]:
+    return [pb.Regions(file=pack_file(item.file), rectangles=pack(item.rectangles)) for item in regions]
+
+
+def _failures(failures: Iterable[pb.FileFailure]) -> dict[int, str]:
+    return {failure.index: failure.message for failure in failures}

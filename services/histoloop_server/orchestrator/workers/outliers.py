@@ -1,0 +1,47 @@
+"""Calls to the outliers service."""
+
+from pathlib import Path
+
+from histoloop.transport.tensors import pack, unpack
+from histoloop.v1 import outliers_pb2 as pb
+from histoloop.v1.outliers_pb2_grpc import OutliersServiceStub
+from histoloop_server.arrays import Floats, Integers
+from histoloop_server.orchestrator.workers.worker import Worker
+from histoloop_server.serving.rows import pack_rows
+from histoloop_server.storage.tensors import ShardRows
+
+
+class Outliers(Worker[OutliersServiceStub]):
+    def __init__(self, workspace: Path) -> None:
+        super().__init__("outliers", OutliersServiceStub, workspace)
+
+    def device(self) -> str:
+        return self._link.call(lambda api: api.GetOutliersDevice, pb.GetOutliersDeviceRequest()).device
+
+    def fit_space(self, space_key: str, sample: ShardRows) -> None:
+        self._link.call(lambda api: api.FitSpace, pb.FitSpaceRequest(sample=pack_rows(sample), space_key=space_key))
+
+    def map_vectors(self, space_key: str, rows: ShardRows) -> tuple[Floats, Floats]:
+        """The unit vectors and the smoothed ones."""
+        request = pb.MapVectorsRequest(space_key=space_key, rows=pack_rows(rows))
+        reply = self._link.call(lambda api: api.MapVectors, request)
+        return unpack(reply.unit), unpack(reply.smooth)
+
+    def lof(self, reference: Floats, queries: Floats, neighbours: int) -> Floats:
+        request = pb.ComputeLofRequest(reference=pack(reference), queries=pack(queries), neighbours=neighbours)
+        return unpack(self._link.call(lambda api: api.ComputeLof, request).lof)
+
+    def knn_distance(self, space_key: str, rows: ShardRows) -> Floats:
+        request = pb.ComputeKnnDistanceRequest(space_key=space_key, rows=pack_rows(rows))
+        return unpack(self._link.call(lambda api: api.ComputeKnnDistance, request).distances)
+
+    def nearest(self, space_key: str, rows: ShardRows, query: Floats, count: int) -> tuple[Integers, Floats]:
+        request = pb.SearchNearestRequest(space_key=space_key, rows=pack_rows(rows), query=pack(query), count=count)
+        reply = self._link.call(lambda api: api.SearchNearest, request)
+        return unpack(reply.positions), unpack(reply.similarities)
+
+    def cover(self, vectors: Floats, weights: Floats, chosen: Floats, count: int, seed: int) -> Integers:
+        request = pb.CoverRequest(
+            vectors=pack(vectors), weights=pack(weights), chosen=pack(chosen), count=count, seed=seed
+        )
+        return unpack(self._link.call(lambda api: api.Cover, request).positions)

@@ -1,0 +1,1 @@
+"""The outliers service: everything about distance."""

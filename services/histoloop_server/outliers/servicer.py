@@ -1,0 +1,77 @@
+"""The outliers service's messages."""
+
+from collections.abc import Callable
+from functools import lru_cache
+
+import grpc
+import numpy as np
+
+from histoloop.transport.tensors import pack, unpack
+from histoloop.v1 import outliers_pb2 as pb
+from histoloop.v1 import outliers_pb2_grpc as rpc
+from histoloop.v1.tensor_pb2 import StoredRows
+from histoloop_server.arrays import Floats
+from histoloop_server.outliers import neighbours
+from histoloop_server.outliers.coverage import cover
+from histoloop_server.outliers.lof import LocalOutlierFactor
+from histoloop_server.outliers.space import Space
+from histoloop_server.serving.rows import unpack_rows
+from histoloop_server.storage.store import ObjectStore
+from histoloop_server.storage.tensors import read_arrays, write_arrays
+
+Context = grpc.ServicerContext
+_BLOCK_ROWS = 16_384
+
+
+def register(server: grpc.Server, store: ObjectStore) -> str:
+    rpc.add_OutliersServiceServicer_to_server(OutliersServicer(store), server)
+    return str(pb.DESCRIPTOR.services_by_name["OutliersService"].full_name)
+
+
+class OutliersServicer(rpc.OutliersServiceServicer):
+    def __init__(self, store: ObjectStore) -> None:
+        self._store = store
+        self._space = lru_cache(maxsize=8)(lambda key: Space(**read_arrays(store, key)))
+
+    def GetOutliersDevice(self, request: pb.GetOutliersDeviceRequest, context: Context) -> pb.GetOutliersDeviceResponse:
+        return pb.GetOutliersDeviceResponse(device=neighbours.DEVICE)
+
+    def FitSpace(self, request: pb.FitSpaceRequest, context: Context) -> pb.FitSpaceResponse:
+        if not self._store.exists(request.space_key):
+            space = Space.fit(unpack_rows(request.sample).read(self._store))
+            write_arrays(self._store, request.space_key, vars(space))
+        return pb.FitSpaceResponse()
+
+    def MapVectors(self, request: pb.MapVectorsRequest, context: Context) -> pb.MapVectorsResponse:
+        space = self._space(request.space_key)
+        unit = space.unit(unpack_rows(request.rows).read(self._store))
+        return pb.MapVectorsResponse(unit=pack(unit), smooth=pack(space.smooth(unit)))
+
+    def ComputeLof(self, request: pb.ComputeLofRequest, context: Context) -> pb.ComputeLofResponse:
+        lof = LocalOutlierFactor(unpack(request.reference), request.neighbours)
+        return pb.ComputeLofResponse(lof=pack(lof(unpack(request.queries))))
+
+    def ComputeKnnDistance(
+        self, request: pb.ComputeKnnDistanceRequest, context: Context
+    ) -> pb.ComputeKnnDistanceResponse:
+        space = self._space(request.space_key)
+        return pb.ComputeKnnDistanceResponse(distances=pack(self._scan(space, request.rows, space.knn_distance)))
+
+    def SearchNearest(self, request: pb.SearchNearestRequest, context: Context) -> pb.SearchNearestResponse:
+        query = unpack(request.query)
+        cosines = self._scan(self._space(request.space_key), request.rows, lambda unit: unit @ query)
+        best = np.argsort(-cosines, kind="stable")[: request.count]
+        return pb.SearchNearestResponse(positions=pack(best), similarities=pack(cosines[best]))
+
+    def Cover(self, request: pb.CoverRequest, context: Context) -> pb.CoverResponse:
+        vectors, weights, chosen = unpack(request.vectors), unpack(request.weights), unpack(request.chosen)
+        picks = cover(vectors, weights, chosen, request.count, np.random.default_rng(request.seed))
+        return pb.CoverResponse(positions=pack(picks))
+
+    def _scan(self, space: Space, stored: StoredRows, measure: Callable[[Floats], Floats]) -> Floats:
+        """One value for each row, reading a few shards at a time."""
+        rows = unpack_rows(stored)
+        values = np.empty(len(rows), np.float32)
+        for block in np.array_split(np.argsort(rows.shards, kind="stable"), len(rows) // _BLOCK_ROWS + 1):
+            values[block] = measure(space.unit(rows[block].read(self._store)))
+        return values

@@ -1,0 +1,60 @@
+"""The space that heads and strategies work in: embeddings projected, then smoothed among a bank of the pool."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from histoloop_server.arrays import Floats
+from histoloop_server.outliers.neighbours import nearest_others
+
+_DIMENSIONS = 128
+_NEIGHBOURS = 10
+# In a small pool, ten neighbours would reach into other classes.
+_BANK_ROWS_PER_NEIGHBOUR = 50
+# About √128, so that a component has unit variance and the heads' priors mean the same for every encoder.
+_SMOOTH_LENGTH = 11
+
+
+@dataclass(frozen=True)
+class Space:
+    mean: Floats  # (embedding,)
+    projection: Floats  # (embedding, dimensions)
+    bank: Floats  # (rows, dimensions), of length 1
+
+    @classmethod
+    def fit(cls, embeddings: Floats) -> "Space":
+        """Standardise, keep the principal components, and divide each by the root of its standard deviation."""
+        mean = embeddings.mean(axis=0, dtype=np.float64).astype(np.float32)
+        deviation = (embeddings - mean).std(axis=0)
+        # A feature that hardly ever fires must not be scaled up without limit.
+        deviation = np.maximum(deviation, max(1e-3 * deviation.mean(), 1e-12))
+        standard = (embeddings - mean) / deviation
+        variances, axes = np.linalg.eigh((standard.T @ standard).astype(np.float64) / len(standard))
+        variances, axes = variances[::-1], axes[:, ::-1]
+        rank = np.count_nonzero(variances > 1e-6 * variances[0])
+        kept = max(1, min(_DIMENSIONS, len(embeddings) - 1, int(rank)))
+        # An axis has no sign of its own; fixing one makes the result the same with every LAPACK.
+        axes = axes[:, :kept] * np.sign(axes[np.abs(axes[:, :kept]).argmax(axis=0), np.arange(kept)])
+        projection = (axes / np.maximum(variances[:kept], 1e-12) ** 0.25 / deviation[:, None]).astype(np.float32)
+        return cls(mean, projection, _normalised((embeddings - mean) @ projection))
+
+    def unit(self, embeddings: Floats) -> Floats:
+        return _normalised((embeddings - self.mean) @ self.projection)
+
+    def smooth(self, unit: Floats) -> Floats:
+        """Each vector averaged, half and half, with the mean of its nearest neighbours in the bank."""
+        k = min(_NEIGHBOURS, len(self.bank) // _BANK_ROWS_PER_NEIGHBOUR)
+        if k:
+            _, neighbours = nearest_others(unit, self.bank, k)
+            unit = _normalised(unit + sum(self.bank[column] for column in neighbours.T) / k)
+        return _SMOOTH_LENGTH * unit
+
+    def knn_distance(self, unit: Floats) -> Floats:
+        """The mean distance to the nearest neighbours in the bank."""
+        k = min(_NEIGHBOURS, len(self.bank) - 1)
+        return nearest_others(unit, self.bank, k)[0].mean(axis=1) if k else np.zeros(len(unit), np.float32)
+
+
+def _normalised(vectors: Floats) -> Floats:
+    unit: Floats = vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
+    return unit

@@ -1,0 +1,97 @@
+import numpy as np
+import pytest
+import torch
+from scipy.special import softmax
+from sklearn.linear_model import LogisticRegression
+
+from histoloop_server.inference.heads import HEADS, fit_head, laplace
+from histoloop_server.inference.heads.posterior import Posterior
+from histoloop_server.networks.bayesian import GaussianLinear
+
+NAMES = ["probabilities", "epistemic", "aleatoric"]
+
+
+def clusters(count, classes=3, dimensions=16, seed=0):
+    labels = np.arange(count) % classes
+    centres = 2 * np.random.default_rng(1).normal(size=(classes, dimensions))
+    return (centres[labels] + np.random.default_rng(seed).normal(size=(count, dimensions))).astype(np.float32), labels
+
+
+@pytest.fixture(scope="module", params=HEADS)
+def head(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def fitted(head):
+    return fit_head(head, {}, *clusters(30), clusters(200, seed=2)[0], seed=5)
+
+
+def test_it_learns(fitted):
+    vectors, labels = clusters(300, seed=3)
+    assert (fitted.score(vectors, 3, NAMES)["probabilities"].argmax(axis=1) == labels).mean() > 0.97
+
+
+def test_it_is_less_sure_between_classes(fitted):
+    vectors, labels = clusters(300, seed=3)
+    between = (vectors[labels == 0] + vectors[labels == 1]) / 2
+    inside, outside = (fitted.score(rows, 3, NAMES)["epistemic"].mean() for rows in (vectors, between))
+    assert outside > 3 * inside
+
+
+@pytest.mark.parametrize("shard", [1, 7, 512, 999])
+def test_draws_do_not_depend_on_sharding(fitted, shard):
+    vectors = clusters(1100, seed=4)[0]
+    whole = fitted.score(vectors, 3, NAMES)
+    replica = Posterior.from_arrays(fitted.to_arrays())
+    pieces = [replica.score(vectors[start : start + shard], 3, NAMES) for start in range(0, 1100, shard)]
+    for name in NAMES:
+        np.testing.assert_allclose(np.concatenate([piece[name] for piece in pieces]), whole[name], atol=2e-6)
+
+
+def test_the_seed_fixes_the_draws(head, fitted):
+    again, other = (fit_head(head, {}, *clusters(30), clusters(200, seed=2)[0], seed) for seed in (5, 6))
+    assert np.array_equal(again.layers[0], fitted.layers[0])
+    assert not np.array_equal(other.layers[0], fitted.layers[0])
+
+
+@pytest.mark.parametrize(("labels", "expected"), [([], [1 / 3] * 3), ([2] * 9, [1 / 30, 1 / 30, 28 / 30])])
+def test_unseen_classes_keep_a_share(head, labels, expected):
+    vectors = clusters(9)[0]
+    posterior = fit_head(head, {}, vectors[: len(labels)], np.array(labels, int), vectors, seed=0)
+    np.testing.assert_allclose(posterior.score(vectors, 3, NAMES)["probabilities"], [expected] * 9, rtol=1e-6)
+
+
+def test_outputs_go_to_the_classes_that_were_seen(head):
+    vectors, labels = clusters(40, classes=2)
+    p = fit_head(head, {}, vectors, 1 + 2 * labels, vectors[:0], seed=0).score(vectors, 5, NAMES)["probabilities"]
+    assert p.argmax(axis=1).tolist() == (1 + 2 * labels).tolist()
+    np.testing.assert_allclose(p.sum(axis=1), 1, rtol=1e-5)
+
+
+def test_the_laplace_mean_is_scikit_learns_balanced_regression():
+    vectors, labels = (array[np.arange(90) % 9 != 0] for array in clusters(90))
+    mean = fit_head("laplace", {}, vectors, labels, vectors[:0], seed=0).layers[0].mean(axis=0)
+    theirs = LogisticRegression(C=0.3, class_weight="balanced", fit_intercept=False, tol=1e-8, max_iter=999)
+    theirs.fit(np.column_stack([vectors, np.ones(len(vectors))]), labels)
+    np.testing.assert_allclose(mean, theirs.coef_, atol=3e-3)
+
+
+def test_laplace_noise_has_the_inverse_hessian_as_its_covariance():
+    rng = np.random.default_rng(0)
+    inputs, weights, mean = rng.normal(size=(40, 2)), rng.uniform(0.5, 2, 40), rng.normal(size=(3, 2))
+    hessian = np.eye(6) / 0.3
+    for x, weight, p in zip(inputs, weights, softmax(inputs @ mean.T, axis=1), strict=True):
+        hessian += weight * np.kron(np.diag(p) - np.outer(p, p), np.outer(x, x))
+    noise = laplace.laplace_noise(inputs, weights, mean, 40_000, rng).reshape(-1, 6)
+    np.testing.assert_allclose(np.cov(noise.T), np.linalg.inv(hessian), atol=5e-3)
+
+
+def test_the_variational_layers_divergence_is_torchs():
+    generator = torch.Generator().manual_seed(0)
+    layer = GaussianLinear(5, 4, generator)
+    normal = torch.distributions.Normal
+    expected = torch.distributions.kl_divergence(
+        normal(layer.mean, torch.nn.functional.softplus(layer.rho)), normal(0, 1)
+    )
+    assert layer.draw(generator)[1].item() == pytest.approx(expected.sum().item(), rel=1e-5)

@@ -1,0 +1,107 @@
+import csv
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pyarrow.parquet as pq
+import pytest
+from PIL import Image
+
+from histoloop.cli.main import main
+from tests import made
+
+
+@pytest.fixture
+def run(capsys, hl, workspace, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def run(*words, fails=False):
+        assert main([*map(str, words), "--workspace", str(workspace), "--json"]) == int(fails)
+        return json.loads(capsys.readouterr().out)
+
+    return run
+
+
+def read_csv(path):
+    with Path(path).open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def test_add_import_predict_export_status(run, encoder, tmp_path):
+    made.write_slide(tmp_path / "slide.svs", made.striped_slide())
+    made.write_tiles(tmp_path / "examples", 4)
+    project = ("--project", "one")
+    added = run(
+        "add",
+        "slide.svs",
+        "--classes",
+        "tumour, stroma,mucosa",
+        "--encoder",
+        encoder,
+        "--patch-size",
+        32,
+        *project,
+    )
+    assert added["patches"] == 144
+    assert "patch_size 32" in run("add", "slide.svs", "--patch-size", 64, *project, fails=True)["error"]
+    run("import", "examples", *project)
+    assert run("status", *project)["projects"][0]["counts"]["stroma"] == 4
+
+    predicted = run("predict", "slide.svs", "--out", "out", *project)
+    assert {row["label"] == made.stripe_of(int(row["x"])) for row in read_csv(predicted["table"])} == {True}
+    assert [Image.open(path).format for path in predicted["maps"]] == ["PNG", "PNG"]
+
+    run("export", "--out", "labels.csv", *project)
+    run("add", "examples", "--classes", "mucosa,stroma,tumour", "--encoder", encoder, "--project", "two")
+    run("import", "labels.csv", "--project", "two")
+    run("export", "--out", "again.parquet", "--project", "two")
+    again = {(row["id"], row["label"]) for row in pq.read_table("again.parquet").to_pylist()}
+    assert again == {(row["id"], row["label"]) for row in read_csv("labels.csv")}
+    assert len(again) == 12
+    assert "--project" in run("export", fails=True)["error"]
+
+
+def test_a_class_that_looks_like_a_formula_stays_text(run, encoder, tmp_path):
+    made.write_tiles(tmp_path / "t", 1, {"=1+1": (1, 2, 3), "-ve": (200, 2, 3)})
+    run("add", "t", "--classes", "=1+1,-ve", "--encoder", encoder, "--project", "formula")
+    run("import", "t", "--project", "formula")
+    run("export", "--project", "formula")
+    assert {row["label"] for row in read_csv("labels.csv")} == {"'=1+1", "'-ve"}
+    assert run("import", "labels.csv", "--project", "formula")["labels"] == 2
+
+
+@pytest.mark.parametrize("grouping", [[], ["--group-by", r"slide(\d)"]])
+def test_simulate(run, tiles, encoder, grouping):
+    result = run("simulate", tiles[0], "--budget", 15, "--batch-size", 6, "--seeds", 2, "--encoder", encoder, *grouping)
+    focus = [curve for curve in result["curves"] if curve["strategy"] == "focus"]
+    assert [(curve["labels"], curve["seeds"]) for curve in focus] == [(6, 2), (12, 2), (15, 2)]
+    assert focus[-1]["mean"] > 0.9
+    assert len(read_csv("simulation/curves.csv")) == 12
+    assert Image.open("simulation/curves.png").width > 500
+
+
+def test_embed_leaves_only_its_table(tmp_path, tiles, encoder, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    assert main(["embed", str(tiles[0]), "--out", "out", "--encoder", str(encoder)]) == 0
+    assert "120 patches" in capsys.readouterr().out
+    assert [path.name for path in tmp_path.rglob("*")] == ["out", "embeddings.parquet"]
+    assert set(pq.read_table("out/embeddings.parquet")["source"].to_pylist()) == set(tiles[1])
+
+
+def test_a_missing_workspace_is_not_created(tmp_path, capsys):
+    assert main(["status", "--workspace", str(tmp_path / "typo")]) == 1
+    assert "no workspace at" in capsys.readouterr().err
+    assert not (tmp_path / "typo").exists()
+
+
+@pytest.mark.slow
+def test_doctor_reports_the_devices_in_use(run):
+    report = run("doctor")
+    assert set(report["devices"]) == {"features", "inference", "outliers"}
+    assert "torch" in report["packages"]
+
+
+def test_the_command_line_loads_nothing_heavy_until_it_runs():
+    program = "import sys, histoloop.cli.main; print({'grpc', 'numpy', 'pyarrow'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "set()\n"
