@@ -51,11 +51,11 @@ def test_a_degenerate_pool_gives_finite_vectors(embeddings):
     assert np.isfinite(space.knn_distance(vectors)).all()
 
 
-def test_smoothing_averages_with_the_ten_nearest_others():
+def test_smoothing_averages_with_the_five_nearest_others():
     embeddings = np.random.default_rng(0).normal(size=(600, 200)).astype(np.float32)
     space = Space.fit(embeddings)
     vectors = space.unit(embeddings[:25])
-    neighbours = np.argsort(-vectors @ space.bank.T, axis=1)[:, 1:11]
+    neighbours = np.argsort(-vectors @ space.bank.T, axis=1)[:, 1:6]
     assert vectors.shape == (25, 128)
     np.testing.assert_allclose(
         space.smooth(vectors), 11 * unit(vectors + space.bank[neighbours].mean(axis=1)), atol=1e-4

@@ -8,8 +8,9 @@ from histoloop_server.arrays import Floats
 from histoloop_server.outliers.neighbours import nearest_others
 
 _DIMENSIONS = 128
-_NEIGHBOURS = 10
-# In a small pool, ten neighbours would reach into other classes.
+_OUTLIER_NEIGHBOURS = 10
+_NEIGHBOURS = 5
+# In a small pool, that many neighbours would reach into other classes.
 _BANK_ROWS_PER_NEIGHBOUR = 50
 # About √128, so that a component has unit variance and the heads' priors mean the same for every encoder.
 _SMOOTH_LENGTH = 11
@@ -51,7 +52,7 @@ class Space:
 
     def knn_distance(self, unit: Floats) -> Floats:
         """The mean distance to the nearest neighbours in the bank."""
-        k = min(_NEIGHBOURS, len(self.bank) - 1)
+        k = min(_OUTLIER_NEIGHBOURS, len(self.bank) - 1)
         return nearest_others(unit, self.bank, k)[0].mean(axis=1) if k else np.zeros(len(unit), np.float32)
 
 
