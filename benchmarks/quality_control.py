@@ -1,12 +1,12 @@
 """Artifacts that the quality scores catch, and clean tissue that they flag.
 
-Thresholds were chosen on Kather's slides 01-05 and the CRCHisto fields, which `--tuning` shows. Kather's glass
-occurs only on slides 06 and 10, so its tiles are halved by a hash of their names. The artifact pictures are too few
-to hold any back: all were seen while the rules were written, and their boxes are model-labelled.
+Every Kather class is halved by a hash of the file name. Thresholds were chosen on one half and the CRCHisto fields,
+which `--tuning` shows. The halves share slides, and earlier rules were tuned on slides 01-05 and their failures on
+06-10 looked at, so the reporting half is not untouched. The artifact pictures are too few to hold any back: all were
+seen while the rules were written, as was cmu-1, and their boxes are model-labelled.
 """
 
 import argparse
-import re
 import statistics
 import time
 import zlib
@@ -18,8 +18,7 @@ import openslide
 from PIL import Image
 from scipy.ndimage import gaussian_filter
 
-from benchmarks.kather import SLIDE_PATTERN
-from histoloop_server.arrays import Pixels
+from histoloop_server.arrays import Floats, Pixels
 from histoloop_server.features.encoders.synthetic import stained_pictures
 from histoloop_server.features.images.quality import score
 from histoloop_server.features.images.tissue import tissue_cells
@@ -27,6 +26,8 @@ from histoloop_server.features.images.tissue import tissue_cells
 KINDS = ("pen", "blur", "fold", "glass")
 PATCH_PX = 224
 GLASS_CLASS = "08_EMPTY"
+# The share of red, green and blue light that each simulated ink lets through.
+INKS = {"black": (0.45, 0.45, 0.45), "red": (0.92, 0.4, 0.42), "green": (0.5, 0.85, 0.7), "blue": (0.4, 0.6, 0.9)}
 # Each picture's artifact, then model-labelled squares (x, y, side) by what they hold.
 ARTIFACTS = {
     "almost-white-1": ("glass", {"glass": [(0, 0, 224), (288, 288, 224)]}),
@@ -69,9 +70,7 @@ def read(path: Path) -> Pixels:
 
 def kather(data: Path, tuning: bool) -> dict[str, list[Pixels]]:
     def tuned_on(path: Path) -> bool:
-        if path.parent.name == GLASS_CLASS:
-            return zlib.crc32(path.name.encode()) % 2 == 0
-        return int(re.findall(SLIDE_PATTERN, path.name)[0]) <= 5
+        return zlib.crc32(path.name.encode()) % 2 == 0
 
     return {
         folder.name: [read(path) for path in sorted(folder.glob("*.jpg")) if tuned_on(path) == tuning]
@@ -80,7 +79,26 @@ def kather(data: Path, tuning: bool) -> dict[str, list[Pixels]]:
 
 
 def blurred(pixels: Pixels, sigma_px: float) -> Pixels:
-    return gaussian_filter(pixels, (sigma_px, sigma_px, 0), output=np.float32).round().astype(np.uint8)
+    return np.asarray(gaussian_filter(pixels, (sigma_px, sigma_px, 0), output=np.float32).round(), np.uint8)
+
+
+def band(side_px: int, widths: tuple[float, float], random: np.random.Generator) -> Floats:
+    """(side, side, 1): 1 on a straight band near the middle, whose width as a share of the side is within `widths`."""
+    y, x = np.mgrid[:side_px, :side_px] / side_px - 0.5
+    angle, offset = random.uniform(0, np.pi), random.uniform(-0.15, 0.15)
+    inside = abs(x * np.cos(angle) + y * np.sin(angle) - offset) < random.uniform(*widths) / 2
+    return np.asarray(inside[..., None], np.float32)
+
+
+def inked(pixels: Pixels, ink: str, random: np.random.Generator) -> Pixels:
+    stroke = gaussian_filter(band(len(pixels), (0.35, 0.7), random), (3, 3, 0))
+    return np.asarray(pixels * np.array(INKS[ink]) ** stroke, np.uint8)
+
+
+def folded(pixels: Pixels, layers: int, random: np.random.Generator) -> Pixels:
+    """The further layers are the tile's own mirror images."""
+    passed = np.minimum(np.array([pixels[::-1], pixels[:, ::-1]][: layers - 1]) / 245, 1).prod(axis=0)
+    return np.asarray(pixels * passed ** band(len(pixels), (0.12, 0.3), random), np.uint8)
 
 
 def tissue_patches(pixels: Pixels) -> Iterator[Pixels]:
@@ -134,7 +152,7 @@ def main() -> None:
     arguments = parser.parse_args()
     data, tuning = arguments.data, arguments.tuning
     tiles = kather(data, tuning)
-    glass, half = tiles.pop(GLASS_CLASS), "slides 01-05" if tuning else "slides 06-10"
+    glass, half = tiles.pop(GLASS_CLASS), "tuning half" if tuning else "reporting half"
 
     heading("Caught: whole pictures (all seen)")
     for name, (kind, _) in ARTIFACTS.items():
@@ -142,8 +160,14 @@ def main() -> None:
     heading("Caught: model-labelled crops (all seen)")
     for kind in ("pen", "fold", "glass"):
         report(kind, crops(data, kind))
-    heading("Caught: Kather glass (halved by hash)")
+    heading(f"Caught: Kather glass, {half}")
     report(GLASS_CLASS, glass)
+    heading(f"Caught: simulated, {half}")
+    some, random = [patch for patches in tiles.values() for patch in patches[::8]], np.random.default_rng(0)
+    for ink in INKS:
+        report(f"translucent {ink} ink", (inked(patch, ink, random) for patch in some))
+    for layers in (3, 2):
+        report(f"fold of {layers} layers", (folded(patch, layers, random) for patch in some))
     for sigma_px in (4, 2, 1):
         heading(f"Caught: blur of sigma {sigma_px}, {half}")
         for name, patches in tiles.items():

@@ -72,6 +72,24 @@ def test_pen_is_flagged_on_glass_and_over_tissue(ink):
         assert "pen" in flags(np.where(stroke((0, 60, 224, 150), 80), picture * INKS[ink], picture).astype(np.uint8))
 
 
+@pytest.mark.parametrize("passed", [(0.45, 0.45, 0.45), (0.5, 0.85, 0.7), (0.4, 0.6, 0.9)])
+def test_translucent_ink_is_flagged_over_tissue(passed):
+    for picture in TISSUE:
+        assert "pen" in flags(np.where(stroke((0, 60, 224, 150), 110), picture * passed, picture).astype(np.uint8))
+
+
+def test_a_thin_blue_stroke_is_pen_and_green_specks_are_not():
+    assert "pen" in flags(np.where(stroke((0, 40, 224, 170), 8), plain((110, 160, 215)), plain(243)))
+    specks = np.kron(np.random.default_rng(0).random((28, 28)) < 0.04, np.ones((8, 8), bool))[..., None]
+    assert not flags(np.where(specks, plain((30, 150, 140)), TISSUE[0]))
+
+
+def test_blurred_red_tissue_is_not_also_pen():
+    muscle = noisy(gaussian_filter(plain((190, 70, 100), noise=40).astype(float), (1, 1, 0)), 3)
+    assert not flags(muscle)
+    assert flags(blurred(muscle, 2)) == {"blur"}
+
+
 def test_red_is_ink_only_without_texture():
     assert flags(plain((200, 50, 70))) == {"pen"}
     assert not flags(plain((200, 50, 70), noise=10))
@@ -109,15 +127,17 @@ def test_a_stained_wall_is_fat_and_a_grey_line_is_not():
         ("no-tissue-red-pen", "pen"),
         ("tcga-green-pen", "pen"),
         ("very-low-nuclei-score-red-pen-level1", "pen"),
+        ("wsi-blue-pen", "pen"),
     ],
 )
 def test_real_artifacts_are_flagged(public_data, name, kind):
     assert kind in flags(read(public_data / "artifacts" / f"{name}.png"))
 
 
-def test_a_real_fold_is_flagged_and_the_tissue_beside_it_is_not(public_data):
+def test_a_real_fold_and_red_ink_are_flagged_and_the_tissue_beside_them_is_not(public_data):
     picture = read(public_data / "artifacts" / "high-nuclei-score-red-pen-level1.png")
     assert flags(picture[170:394, :224]) == {"fold"}
+    assert flags(picture[10:110, 205:305]) == {"pen"}
     assert not flags(picture[:224, :200])
 
 

@@ -18,13 +18,16 @@ _FLARE = 10
 
 # Ratios of one channel to another that stained tissue does not reach.
 _GREEN_TO_RED, _CYAN_TO_RED, _BLUE_TO_RED, _RED_TO_BLUE = 1.15, 1.6, 2.3, 6.0
-# Lesser ratios, which count only where there is no texture.
-_INKY, _INKY_RED = 1.55, 2.0
-_BLACK_LEVEL, _DARK_LEVEL, _GREY_RATIO = 40, 100, 1.25
-# The mean difference between pixels two apart, below which red, blue or near-black is too even to be tissue.
-_EVEN_COLOUR, _EVEN_DARK = 2.8, 1.4
-# The nearer an ink's colour is to a stain's, the more of the patch it must cover: 1%, 4% and 10%.
-_GREEN_SPOTS, _COLOURED_CELLS, _BLACK_CELLS = 8, 8, 20
+# Sky blue, as green over red, blue over red and blue over green. Haematoxylin is more violet.
+_AZURE = 1.22, 1.5, 1.12
+# Lesser ratios, which count only where there is no texture: a mean difference between pixels two apart below this.
+_INKY, _INKY_RED, _EVEN = 1.55, 2.0, 2.8
+# Under translucent ink: blue over red, red over blue, the same in contrast, and the roughness left in blue.
+_BLUE_VEIL, _RED_VEIL, _RED_CONTRAST, _VEILED_ROUGHNESS = 1.8, 2.1, 2.35, 9.0
+# Stains give up to this much grey density for each unit of coloured density. Black ink adds grey alone.
+_GREY_PER_COLOUR, _GREY_VEIL, _BLACK_LEVEL = 0.8, 0.42, 40
+# The nearer an ink's colour is to a stain's, the more of the patch it must cover.
+_AZURE_SPOTS, _TINTED_CELLS, _COLOURED_CELLS, _BLACK_CELLS = 12, 3, 8, 20
 
 _BLUR_LINES = 24
 # Fine over coarse curvature is 0.25 with no detail at all, and about 0.32 after a Gaussian of σ = 2 px.
@@ -33,8 +36,8 @@ _BLURRED_RATIO = 0.37
 _MOST_NOISE_ENERGY, _LEAST_ENERGY = 54.0, 2.0
 
 _FOLD_DIRECTIONS, _FOLD_POINTS, _FLANK_SPOTS = 16, 12, 7
-# A fold is two or three layers, less what the scanner's flare takes away.
-_FOLD_RATIO = 1.55
+# A fold's palest point, over the mean plus two standard deviations of the tissue beside it, and over usual tissue.
+_OVER_FLANKS, _OVER_USUAL = 1.08, 1.4
 _TISSUE_DENSITY, _LEAST_FOLD_DENSITY = 0.25, 0.85
 
 _GLASS_LEVEL, _GLASS_TINT = 170, 16
@@ -49,32 +52,49 @@ def score(pixels: Pixels) -> Floats:
     height, width = pixels.shape[:2]
     wide = min(height, width) > _WIDE_PX
     rows, columns = _spread(height, 2 * _SPOTS), _spread(width, 2 * _SPOTS)
-    samples = pixels.take(rows, axis=0).take(columns, axis=1).transpose(2, 0, 1).astype(np.float32, order="C")
+    samples = _sampled(pixels, rows, columns)
     spots = _halved(samples)
-    roughness, blur, fold = np.full((_SPOTS // 2,) * 2, np.inf), 0.0, 0.0
+    cells, palest = _halved(spots) + _FLARE, _paired(_paired(samples, np.maximum), np.maximum) + _FLARE
+    pen, blur, fold = _pen_colour(spots, cells, palest), 0.0, 0.0
     if min(height, width) >= _LEAST_TEXTURED_PX:
-        beside = pixels.take(abs(rows - 2), axis=0).take(abs(columns - 2), axis=1)[..., 1]
-        roughness = _halved(_halved(abs(samples[1] - beside)))
+        roughness = _halved(_halved(abs(samples - _sampled(pixels, abs(rows - 2), abs(columns - 2)))))
         blur, fold = _blur(pixels[..., 1]), _fold(spots)
-    evidence = np.array([_pen(spots, roughness), blur, fold, _glass(spots, wide)]) ** 6
+        # Blur, too, takes away texture and fills pale gaps.
+        pen = max(pen, min(_pen_veil(cells, palest, roughness), 1 / max(blur, 0.1) ** 2))
+    evidence = np.array([pen, blur, fold, _glass(spots, wide)]) ** 6
     return np.asarray(evidence / (1 + evidence), np.float32)
 
 
-def _pen(spots: Floats, roughness: Floats) -> float:
-    """Colours that no stain gives; or, as blood is as red as ink and nuclei as dark, colour without texture."""
-    red, green, blue = lit = spots + _FLARE
-    # Haematoxylin and eosin both absorb green, and DAB absorbs it more than red.
+def _pen_colour(spots: Floats, cells: Floats, palest: Floats) -> float:
+    """Colours that no stain gives."""
+    red, green, blue = spots + _FLARE
+    azure = np.minimum(np.minimum(green / _AZURE[0], blue / _AZURE[1]) / red, blue / green / _AZURE[2])
+    red, green, blue = cells
+    vivid, black = np.maximum(blue / red / _BLUE_TO_RED, red / blue / _RED_TO_BLUE), _BLACK_LEVEL / cells.max(axis=0)
+    # H&E and DAB absorb green more than red. A stroke tints even the palest samples; specks of margin ink do not.
+    red, green, blue = palest
     greenish = green / red * np.maximum(np.minimum(green / blue, 1) / _GREEN_TO_RED, 1 / _CYAN_TO_RED)
-    red, green, blue = cells = _halved(lit)
-    high, low, evenness = cells.max(axis=0), cells.min(axis=0), 1 / (roughness + 0.01)
-    vivid = np.maximum(blue / red / _BLUE_TO_RED, red / blue / _RED_TO_BLUE)
+    found = (azure, _AZURE_SPOTS), (greenish, _TINTED_CELLS), (vivid, _COLOURED_CELLS), (black, _BLACK_CELLS)
+    # Squared, because these ratios stay near 1 even for bare glass.
+    return max(_nth(evidence, -count) for evidence, count in found) ** 2
+
+
+def _pen_veil(cells: Floats, palest: Floats, roughness: Floats) -> float:
+    """Ink as red as blood or as dark as nuclei. It multiplies all that is under it: pale gaps, and contrast too."""
+    red, green, blue = cells
     # Eosin passes blue, which red ink does not: this keeps even pink, such as colloid, out.
     inky = np.maximum(np.minimum(red / green / _INKY_RED, red / blue / _INKY), blue / red / _INKY)
-    coloured = np.maximum(vivid, np.minimum(inky, _EVEN_COLOUR * evenness))
-    dark = np.minimum(_DARK_LEVEL / high, np.maximum(_GREY_RATIO * low / high, _EVEN_DARK * evenness))
-    black = np.maximum(_BLACK_LEVEL / high, dark)
-    # Squared, because these ratios stay near 1 even for bare glass.
-    return max(_nth(greenish, -_GREEN_SPOTS), _nth(coloured, -_COLOURED_CELLS), _nth(black, -_BLACK_CELLS)) ** 2
+    even = np.minimum(inky, _EVEN / (roughness[1] + 0.01))
+    # Over 2 × 2 cells, which nearly always hold a gap between nuclei.
+    red, green, blue = palest = _paired(palest, np.maximum, stride=1)
+    rough_red, _, rough_blue = _paired(roughness, np.add, stride=1) / 4 + 0.5
+    redness = red / np.maximum(green, blue)
+    # Red cells and muscle fibres have edges in blue, so they keep more contrast there than ink would leave.
+    dimmed = np.minimum(rough_red / np.maximum(redness, _RED_CONTRAST), _VEILED_ROUGHNESS) / rough_blue
+    tinted = np.maximum(np.minimum(redness / _RED_VEIL, dimmed), blue / red / _BLUE_VEIL)
+    high, low = palest.max(axis=0), palest.min(axis=0)
+    grey = (np.log((255 + _FLARE) / high) - _GREY_PER_COLOUR * np.log(high / low)) / _GREY_VEIL
+    return max(_nth(even, -_COLOURED_CELLS) ** 2, _nth(tinted, -_TINTED_CELLS) ** 2, _nth(grey, -_BLACK_CELLS))
 
 
 def _blur(green: Pixels) -> float:
@@ -95,16 +115,18 @@ def _curvature(lines: Floats, step_px: int) -> float:
 
 
 def _fold(spots: Floats) -> float:
-    """An unbroken straight band, far denser than the tissue on both sides of it and than the patch's usual tissue."""
+    """An unbroken straight band, denser all along than one layer of the tissue on either side of it ever gets."""
     density = np.log((255 + _FLARE) / (spots.sum(axis=0).ravel() / 3 + _FLARE))
     tissue = density[density > _TISSUE_DENSITY]
     if not tissue.size:
         return 0.0
     along = density.take(_LINES)
-    bands, means = along.min(axis=0)[_FLANK_SPOTS:-_FLANK_SPOTS], along.sum(axis=0) / _FOLD_POINTS
-    flanks = np.maximum(means[: -2 * _FLANK_SPOTS], means[2 * _FLANK_SPOTS :])
-    usual = max(_nth(tissue, tissue.size // 2), _LEAST_FOLD_DENSITY / _FOLD_RATIO)
-    return float((bands / np.maximum(flanks, usual)).max()) / _FOLD_RATIO
+    means = along.sum(axis=0) / _FOLD_POINTS
+    # A row of nuclei is dense too, but the lone nuclei and cell walls beside it are nearly as dense.
+    densest = means + 2 * np.sqrt(np.square(along - means).sum(axis=0) / _FOLD_POINTS)
+    flanks = _OVER_FLANKS * np.maximum(densest[: -2 * _FLANK_SPOTS], densest[2 * _FLANK_SPOTS :])
+    least = max(_OVER_USUAL * _nth(tissue, tissue.size // 2), _LEAST_FOLD_DENSITY)
+    return float((along.min(axis=0)[_FLANK_SPOTS:-_FLANK_SPOTS] / np.maximum(flanks, least)).max())
 
 
 def _glass(spots: Floats, wide: bool) -> float:
@@ -130,9 +152,18 @@ def _spread(length: int, count: int) -> Integers:
     return np.arange(length, 2 * count * length, 2 * length) // (2 * count)
 
 
+def _sampled(pixels: Pixels, rows: Integers, columns: Integers) -> Floats:
+    return pixels.take(rows, axis=0).take(columns, axis=1).transpose(2, 0, 1).astype(np.float32, order="C")
+
+
+def _paired(planes: Floats, combine: np.ufunc, stride: int = 2) -> Floats:
+    """Each 2 × 2 block, combined into one value."""
+    rows = combine(planes[..., :-1:stride, :], planes[..., 1::stride, :])
+    return np.asarray(combine(rows[..., :-1:stride], rows[..., 1::stride]))
+
+
 def _halved(planes: Floats) -> Floats:
-    rows = planes[..., ::2, :] + planes[..., 1::2, :]
-    return (rows[..., ::2] + rows[..., 1::2]) / 4
+    return _paired(planes, np.add) / 4
 
 
 def _nth(values: Floats, rank: int) -> float:
