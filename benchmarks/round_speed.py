@@ -20,6 +20,7 @@ import histoloop
 from histoloop.transport.embedded import DATABASE_FILE
 from histoloop_server.image_file import ImageFile
 from histoloop_server.orchestrator import images, projects
+from histoloop_server.orchestrator.cut import shard_key
 from histoloop_server.orchestrator.database.engine import Database
 from histoloop_server.storage.store import STORE_FOLDER, FolderStore
 from histoloop_server.storage.tensors import write_shard
@@ -39,17 +40,20 @@ def fill(folder: Path, patches: int, dimensions: int) -> None:
     centres, mixing = rng.normal(size=(len(CLASSES), 48)), rng.normal(size=(48, dimensions))
     row, column = np.divmod(np.arange(SLIDE_SIDE**2), SLIDE_SIDE)
     rectangles = 224 * np.column_stack([column, row, np.ones((len(row), 2))]).astype("<i4")
+    clean = np.zeros((SHARD, 4), np.uint8)
     with database.write() as connection:
         project = projects.by_name(connection, "speed")
         for number in range(patches // len(row)):
-            file = ImageFile(rng.bytes(16).hex(), "", 0, 0, 224 * SLIDE_SIDE, 224 * SLIDE_SIDE, False, 0.5, 0.5)
+            file = ImageFile(
+                rng.bytes(16).hex(), "", 0, 0, 224 * SLIDE_SIDE, 224 * SLIDE_SIDE, False, 0.5, 0.5, 0, 0, 0, 0
+            )
             images.put(connection, project.id, [images.Image(file, f"{number}.svs", "file", "cut", len(row), True)])
             latent = centres[column % len(CLASSES)] + 2 * rng.normal(size=(len(row), 48))
             embeddings = latent @ mixing + rng.standard_normal((len(row), dimensions), np.float32)
             for part, start in enumerate(range(0, len(row), SHARD)):
-                write_shard(store, key := project.cut.shard_key(file, part), embeddings[start : start + SHARD])
+                write_shard(store, key := shard_key(file.id, "cut", part), embeddings[start : start + SHARD], clean)
                 where = rectangles[start : start + SHARD].tobytes()
-                images.add_parts(connection, [images.Part(file.id, "cut", part, key, 0, where)])
+                images.add_parts(connection, [images.Part(file.id, "cut", part, key, 0, where, clean.tobytes())])
     database.close()
 
 

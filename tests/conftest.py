@@ -72,6 +72,8 @@ def hl(workspace):
 @pytest.fixture
 def new_project(hl, encoder):
     def create(classes=made.CLASSES, **settings):
-        return hl.create_project(uuid.uuid4().hex, classes, **{"encoder": encoder, "patch_size": 32, **settings})
+        return hl.create_project(
+            uuid.uuid4().hex, classes, **{"encoder": encoder, "patch_size": 32, "quality_control": False, **settings}
+        )
 
     return create

@@ -21,6 +21,11 @@ class ImageFile:
     is_tile: bool
     mpp_x: float
     mpp_y: float
+    bounds_x: int
+    bounds_y: int
+    bounds_width: int
+    bounds_height: int
+    dicom_json: str = ""
 
 
 @dataclass(frozen=True)

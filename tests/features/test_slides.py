@@ -4,15 +4,16 @@ import pytest
 from PIL import Image
 
 import histoloop
-from histoloop_server.features.images import files, tissue
+from histoloop_server.features.images import grid as grids
 from histoloop_server.features.images.resampling import read_scaled
-from histoloop_server.features.images.source import Rectangle
+from histoloop_server.features.images.sources import open_source
+from histoloop_server.features.images.sources.source import Rectangle
 from tests import made
 
 
 def corners(path, side=32):
-    with files.open_source(path) as source:
-        return {(x, y) for x, y, _, _ in tissue.plan(source, side, side)[0].tolist()}
+    with open_source(path) as source:
+        return {(x, y) for x, y, _, _ in grids.plan(source, side, side)[0].tolist()}
 
 
 def grid(start, stop, side=32):
@@ -51,7 +52,7 @@ def test_a_region_is_resampled_from_exactly_its_rectangle(tmp_path, extent, redu
     pixels = np.rint(np.stack(ramps, axis=2).clip(0, 255)).astype(np.uint8)[
         : extent // 4 * 4 + 200, : extent // 4 * 4 + 200
     ]
-    with files.open_source(made.write_slide(tmp_path / "a.svs", pixels, reductions=reductions)) as source:
+    with open_source(made.write_slide(tmp_path / "a.svs", pixels, reductions=reductions)) as source:
         patch = np.asarray(read_scaled(source, Rectangle(37, 90, extent, extent), (64, 64)), float)
     expected = 20 + 200 * (np.arange(64) + 0.5) / 64
     assert np.abs(patch[:, :, 0] - expected[None]).max() < 1.5
@@ -59,7 +60,7 @@ def test_a_region_is_resampled_from_exactly_its_rectangle(tmp_path, extent, redu
 
 
 def test_a_real_slides_pixels_are_openslides(sample_slide):
-    with files.open_source(sample_slide) as source, openslide.OpenSlide(sample_slide) as slide:
+    with open_source(sample_slide) as source, openslide.OpenSlide(sample_slide) as slide:
         ours = read_scaled(source, Rectangle(1000, 1900, 224, 224), (224, 224))
         assert np.array_equal(ours, slide.read_region((1000, 1900), 0, (224, 224)).convert("RGB"))
         assert source.mpp == (0.499, 0.499)
@@ -82,5 +83,5 @@ def test_a_real_slides_tissue_is_found(sample_slide):
 )
 def test_plain_pictures_become_rgb(tmp_path, picture, expected):
     picture.save(tmp_path / "a.png")
-    with files.open_source(tmp_path / "a.png") as source:
+    with open_source(tmp_path / "a.png") as source:
         assert source.read(0, source.bounds).getpixel((0, 0)) == expected

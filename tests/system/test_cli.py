@@ -45,6 +45,12 @@ def test_add_import_predict_export_status(run, encoder, tmp_path):
     )
     assert added["patches"] == 144
     assert "patch_size 32" in run("add", "slide.svs", "--patch-size", 64, *project, fails=True)["error"]
+    assert "--new-classes" in run("add", "slide.svs", "--classes", "tumor,stroma", *project, fails=True)["error"]
+    assert (
+        "has encoder"
+        in run("add", "slide.svs", "--encoder", made.write_encoder("e", seed=1), *project, fails=True)["error"]
+    )
+    assert len(run("add", "slide.svs", "--encoder", encoder, *project)["duplicates"]) == 1
     run("import", "examples", *project)
     assert run("status", *project)["projects"][0]["counts"]["stroma"] == 4
 
@@ -68,22 +74,24 @@ def test_a_class_that_looks_like_a_formula_stays_text(run, encoder, tmp_path):
     run("import", "t", "--project", "formula")
     run("export", "--project", "formula")
     assert {row["label"] for row in read_csv("labels.csv")} == {"'=1+1", "'-ve"}
-    assert run("import", "labels.csv", "--project", "formula")["labels"] == 2
+    assert run("import", "labels.csv", "--project", "formula")["counts"] == {"=1+1": 1, "-ve": 1}
 
 
 @pytest.mark.parametrize("grouping", [[], ["--group-by", r"slide(\d)"]])
-def test_simulate(run, tiles, encoder, grouping):
+def test_simulate(run, hl, tiles, encoder, grouping):
+    before = len(hl.projects())
     result = run("simulate", tiles[0], "--budget", 15, "--batch-size", 6, "--seeds", 2, "--encoder", encoder, *grouping)
     focus = [curve for curve in result["curves"] if curve["strategy"] == "focus"]
     assert [(curve["labels"], curve["seeds"]) for curve in focus] == [(6, 2), (12, 2), (15, 2)]
     assert focus[-1]["mean"] > 0.9
     assert len(read_csv("simulation/curves.csv")) == 12
     assert Image.open("simulation/curves.png").width > 500
+    assert len(hl.projects()) == before
 
 
 def test_embed_leaves_only_its_table(tmp_path, tiles, encoder, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    assert main(["embed", str(tiles[0]), "--out", "out", "--encoder", str(encoder)]) == 0
+    assert main(["embed", str(tiles[0]), "--out", "out", "--format", "parquet", "--encoder", str(encoder)]) == 0
     assert "120 patches" in capsys.readouterr().out
     assert [path.name for path in tmp_path.rglob("*")] == ["out", "embeddings.parquet"]
     assert set(pq.read_table("out/embeddings.parquet")["source"].to_pylist()) == set(tiles[1])
@@ -105,3 +113,21 @@ def test_doctor_reports_the_devices_in_use(run):
 def test_the_command_line_loads_nothing_heavy_until_it_runs():
     program = "import sys, histoloop.cli.main; print({'grpc', 'numpy', 'pyarrow'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "set()\n"
+
+
+def test_a_cohort_from_manifest_to_exports(run, encoder, tmp_path):
+    made.write_slide(tmp_path / "a.svs", made.striped_slide(), mpp=None)
+    Path("m.csv").write_text("slide;mpp;site\na;0,5;North\n")
+    Image.fromarray((made.striped_slide()[::8, ::8, 0] < 140).astype("u1")).save("a_mask.png")
+    project = ("--project", "cohort")
+    run("add", "a.svs", "--manifest", "m.csv", "--classes", "x,y", "--encoder", encoder, "--patch-size", 32, *project)
+    assert run("quality", "--out", "qc", *project)["files"] == ["qc/quality.csv", "qc/a-quality.png"]
+    dry = run("import", "a_mask.png", "--dry-run", *project)
+    assert (list(dry["unmapped"]), dry["counts"]) == (["1"], {})
+    done = run("import", "a_mask.png", "--site-map", "north", "1=x", "--map", "0=y", "--overlays", "seen", *project)
+    assert (done["counts"], done["overlays"]) == ({"x": 48, "y": 96}, ["seen/a-import.png"])
+    assert run("export", "consensus", "--format", "geojson", *project)["files"] == ["consensus/a.geojson"]
+    assert run("export", "embeddings", *project)["files"] == ["embeddings/a.h5"]
+    assert len(run("predict", "--maps", "all", "--map-format", "ome.tif", *project)["maps"]) == 6
+    assert run("import", "--undo", done["id"], *project)[0]["undone"]
+    assert run("status", *project)["projects"][0]["answered"] == 0

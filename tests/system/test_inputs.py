@@ -10,7 +10,7 @@ import tifffile
 from PIL import Image
 
 import histoloop
-from tests import made
+from tests import made, made_formats
 
 
 @pytest.fixture
@@ -61,7 +61,10 @@ def test_a_scale_is_never_guessed(new_project, tmp_path):
 def test_a_wrong_scale_can_be_corrected_until_it_has_labels(new_project, slide):
     project = new_project()
     project.add(slide).wait()
-    assert project.add(slide, mpp=0.25).wait().patches == project.status().patches == 36
+    (outdated,) = project.next_batch(1)
+    assert project.add(slide, mpp=0.25).wait().patches == 36
+    with pytest.raises(histoloop.NotFound, match="left the pool"):
+        project.label({outdated: "tumour"})
     project.label({project.next_batch(1)[0]: "tumour"})
     with pytest.raises(histoloop.JobFailed, match="with labels"):
         project.add(slide, mpp=0.5).wait()
@@ -97,6 +100,14 @@ def test_each_bad_file_is_named_with_its_cause_and_the_rest_go_on(new_project, t
         assert cause in causes[name]
 
 
+def test_a_file_that_crashes_the_reader_is_named_and_the_rest_go_on(new_project, tmp_path, slide):
+    # OpenSlide follows a null pointer when a Leica slide names no objective.
+    path = made_formats.write_leica(tmp_path / "a.scn", made.striped_slide())
+    path.write_bytes(path.read_bytes().replace(b"objective>", b"something>"))
+    with pytest.warns(histoloop.InputWarning, match=r"a\.scn: Reading it crashed"):
+        assert new_project().add(tmp_path).wait().patches == 144
+
+
 def test_a_slide_that_breaks_midway_is_left_out_whole_and_can_be_retried(new_project, tmp_path):
     path = made.write_slide(tmp_path / "a.svs", made.striped_slide(1216, seed=5), reductions=(1, 2))
     whole = path.read_bytes()
@@ -104,16 +115,29 @@ def test_a_slide_that_breaks_midway_is_left_out_whole_and_can_be_retried(new_pro
         offset = tiff.pages[0].dataoffsets[-23]
     path.write_bytes(whole[:offset] + bytes(200) + whole[offset + 200 :])
     project = new_project()
-    with pytest.raises(histoloop.JobFailed, match=r"a\.svs: OpenSlide cannot read it"):
+    with pytest.raises(histoloop.JobFailed, match=r"a\.svs: It is damaged"):
         (job := project.add(path)).wait()
     assert project.status().patches == 0
     path.write_bytes(whole)
     assert job.resume().wait().patches == project.status().patches == 900
 
 
-def test_an_empty_folder_is_an_error(new_project, tmp_path):
+def test_an_empty_folder_is_an_error_until_it_is_filled(new_project, tmp_path):
     with pytest.raises(histoloop.JobFailed, match="holds no images"):
-        new_project().add(tmp_path).wait()
+        (job := new_project().add([tmp_path, tmp_path / "later"])).wait()
+    made.write_tiles(tmp_path / "later", 1)
+    assert job.resume().wait().images == 3
+
+
+@pytest.mark.parametrize("labelled", [0, 2])
+def test_an_overwritten_slide_gives_way_and_keeps_its_labels(new_project, slide, labelled):
+    project = new_project()
+    project.add(slide).wait()
+    project.label(dict.fromkeys(project.next_batch(2)[:labelled], "tumour"))
+    project.add(made.write_slide(slide, made.striped_slide(seed=21))).wait()
+    assert (project.status().patches, project.labels().num_rows) == (144 + labelled, labelled)
+    assert [patch.image().size for patch in project.next_batch(30)] == [(32, 32)] * 30
+    assert project.predict().wait()["label"].to_pylist() == ["tumour" if labelled else None] * 144
 
 
 def test_duplicates_join_the_pool_once_and_are_each_predicted(new_project, tmp_path, slide):
@@ -159,6 +183,7 @@ def test_a_moved_or_changed_file_is_named_and_nothing_is_lost(new_project, tmp_p
     with pytest.raises(histoloop.UnreadableFile, match=r"slide\.svs: It has changed"):
         other.image()
     assert np.array_equal(seen.image(), pixels)
+    assert histoloop.Batch([seen, other])._repr_html_().count("moved or changed") == 1
     assert project.predict().wait().num_rows == 144
     project.add(moved).wait()
     assert other.image().size == (32, 32)

@@ -1,7 +1,9 @@
 """The loop through the SDK, against real services."""
 
+import pickle
 import shutil
 from collections import Counter
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
@@ -43,7 +45,7 @@ def test_a_strategy_learns_and_predicting_leaves_the_pool_alone(new_project, til
     assert accuracy(table, unseen) > 0.9
     assert table.column_names == [
         *["source", "x", "y", "size", "label", "p_tumour", "p_stroma", "p_mucosa"],
-        *["epistemic", "aleatoric", "outlier", "id"],
+        *["epistemic", "aleatoric", "outlier", "acquisition", "id"],
     ]
     assert project.status().patches == 120
 
@@ -237,6 +239,8 @@ def test_a_batch_shows_its_pictures_and_its_names_as_text(new_project, tmp_path)
     assert page.count("data:image/png;base64,") == 2
     assert "&lt;b&gt;&amp;" in page
     assert "<b>&" not in page
+    assert batch[:1]._repr_html_().count("<img") == 1
+    assert asdict(pickle.loads(pickle.dumps(batch[0]))) == asdict(batch[0])
     assert np.array_equal(batch[0].image(), Image.open(batch[0].source))
 
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import sqlite3
 import stat
@@ -151,6 +152,26 @@ def test_a_killed_clients_job_is_finished_and_then_the_server_leaves(tmp_path, l
     assert len(shards(tmp_path)) == 9
 
 
+def test_a_copy_of_an_open_workspace_is_its_own(tmp_path, encoder):
+    with histoloop.connect(tmp_path / "work") as hl:
+        shutil.copytree(tmp_path / "work", tmp_path / "copy")
+        with histoloop.connect(tmp_path / "copy") as copy:
+            copy.create_project("p", made.CLASSES, encoder=encoder)
+        assert hl.projects() == []
+
+
+def test_a_deleted_workspace_acknowledges_nothing_and_leaves_its_successor_alone(tmp_path, encoder):
+    old = histoloop.connect(tmp_path / "work")
+    project = old.create_project("p", made.CLASSES, encoder=encoder)
+    shutil.rmtree(tmp_path / "work")
+    with histoloop.connect(tmp_path / "work"):
+        with pytest.raises(histoloop.SetupError, match="moved or deleted"):
+            project.add_class("fat")
+        old.close()
+        with histoloop.connect(tmp_path / "work") as another:
+            assert another.projects() == []
+
+
 def test_the_workspace_is_private(tmp_path, encoder):
     with histoloop.connect(tmp_path / "work") as hl:
         hl.create_project("p", made.CLASSES, encoder=encoder)
@@ -217,7 +238,8 @@ def test_a_service_has_health_and_reflection_and_every_method_needs_the_token(ad
 
 def test_a_repeated_request_takes_effect_once(hl, workspace, new_project, tiles):
     project = new_project()
-    endpoint = Endpoint(**json.loads((workspace / "server.json").read_text()))
+    published = json.loads((workspace / "server.json").read_text())
+    endpoint = Endpoint(published["address"], published["token"])
     with endpoint.open() as channel:
         api = OrchestratorServiceStub(channel)
 

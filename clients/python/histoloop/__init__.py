@@ -21,10 +21,21 @@ from histoloop.version import __version__
 
 if TYPE_CHECKING:
     from histoloop.client import Client, connect
+    from histoloop.exchange.import_report import ImportReport
     from histoloop.job import Job, TableJob
     from histoloop.patch import Batch, Patch
     from histoloop.project import Project
-    from histoloop.records import AddResult, Encoder, EncoderInfo, JobInput, JobStatus, ProjectStatus
+    from histoloop.records import (
+        AddResult,
+        Encoder,
+        EncoderInfo,
+        ImageInfo,
+        ImportRecord,
+        JobInput,
+        JobStatus,
+        ManifestReport,
+        ProjectStatus,
+    )
 
 __all__ = [
     "ARTIFACT",
@@ -37,12 +48,16 @@ __all__ = [
     "Encoder",
     "EncoderInfo",
     "Error",
+    "ImageInfo",
+    "ImportRecord",
+    "ImportReport",
     "InputWarning",
     "InvalidInput",
     "Job",
     "JobFailed",
     "JobInput",
     "JobStatus",
+    "ManifestReport",
     "NotFound",
     "Patch",
     "Project",
@@ -61,7 +76,7 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> object:
         # On first use, so that `histoloop --help` and the numerical modules do not load gRPC.
         if name in __all__:
-            for module in ("records", "patch", "job", "project", "client"):
+            for module in ("records", "patch", "job", "project", "client", "exchange.import_report"):
                 if found := getattr(import_module(f"histoloop.{module}"), name, None):
                     return found
         raise AttributeError(f"module 'histoloop' has no attribute {name!r}")

@@ -1,5 +1,5 @@
 import sys
 
-from histoloop.cli.main import main
+from histoloop.cli.main import command
 
-sys.exit(main())
+sys.exit(command())

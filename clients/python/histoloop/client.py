@@ -1,12 +1,14 @@
 """The way in: `connect`, and the workspace that it opens."""
 
+import os
 from collections.abc import Mapping, Sequence
 from typing import Self
 
 from histoloop.errors import InvalidInput
 from histoloop.job import AddJob, TableJob
+from histoloop.names import checked_name
 from histoloop.project import Project
-from histoloop.records import Encoder, JobStatus, WorkerStatus
+from histoloop.records import Encoder, EncoderInfo, JobStatus, WorkerStatus
 from histoloop.transport import messages
 from histoloop.transport.connection import Connection, new_id
 from histoloop.v1 import orchestrator_pb2 as pb
@@ -25,7 +27,10 @@ def connect(workspace: messages.PathLike, *, token: str | None = None, annotator
         token: For a URL. The default is the environment variable HISTOLOOP_TOKEN.
         annotator: The name under which this client's labels are recorded.
     """
-    return Client(Connection(workspace, token), annotator)
+    with messages.arguments_of("connect"):
+        checked_name("An annotator's name", annotator)
+        connection = Connection(os.fspath(workspace), token)
+    return Client(connection, annotator)
 
 
 class Client:
@@ -57,6 +62,7 @@ class Client:
         patch_size: int | None = None,
         mpp: float | None = None,
         seed: int = 0,
+        quality_control: bool = True,
     ) -> Project:
         """Create a project. An encoder's first use on a machine downloads and converts it.
 
@@ -68,6 +74,7 @@ class Client:
             patch_size: The side of a slide's patches in pixels; 224 unless given.
             mpp: The micrometres per pixel that slides are resampled to; 0.5 unless given.
             seed: The same seed, images and answers give the same picks.
+            quality_control: Hold back patches that look like pen, blur, folds or glass.
         """
         if isinstance(classes, str):
             raise InvalidInput(f"classes is the one string {classes!r}. Give a list, such as ['tumour', 'stroma'].")
@@ -83,6 +90,7 @@ class Client:
                 patch_size_px=patch_size,
                 mpp=mpp,
                 seed=seed,
+                skip_quality_control=not quality_control,
             )
         project = self._connection.call(lambda api: api.CreateProject, request, _ENCODER_TIMEOUT_S).project
         messages.warn_about(project.encoder)
@@ -96,6 +104,19 @@ class Client:
     def projects(self) -> list[Project]:
         reply = self._connection.call(lambda api: api.ListProjects, pb.ListProjectsRequest())
         return [self._project(project) for project in reply.projects]
+
+    def delete_project(self, name: str) -> None:
+        """Delete a project and all its labels, for good."""
+        with messages.arguments_of("delete_project"):
+            request = pb.DeleteProjectRequest(request_id=new_id(), project=name)
+        self._connection.call(lambda api: api.DeleteProject, request)
+
+    def encoder(self, encoder: Encoder | messages.PathLike = "default") -> EncoderInfo:
+        """Describe an encoder, downloading and converting it if this machine has not yet."""
+        with messages.arguments_of("encoder"):
+            request = pb.DescribeEncoderRequest(encoder=messages.encoder_choice(encoder, self._connection.is_embedded))
+        reply = self._connection.call(lambda api: api.DescribeEncoder, request, _ENCODER_TIMEOUT_S)
+        return messages.encoder_info(reply.encoder)
 
     def embed(
         self,
@@ -130,8 +151,10 @@ class Client:
         return (AddJob if job.kind == resources.JOB_KIND_ADD else TableJob)(self._connection, job)
 
     def jobs(self, project: str = "") -> list[JobStatus]:
-        """The jobs of the workspace or of one project, newest first."""
-        pages = self._connection.pages(lambda api: api.ListJobs, pb.ListJobsRequest(project=project))
+        """The jobs of the workspace or of the named project, newest first."""
+        with messages.arguments_of("jobs"):
+            request = pb.ListJobsRequest(project=project)
+        pages = self._connection.pages(lambda api: api.ListJobs, request)
         return [messages.job_status(job) for page in pages for job in page.jobs]
 
     def workers(self) -> list[WorkerStatus]:

@@ -1,11 +1,25 @@
 """Which of a folder's files are taken for images."""
 
-from pathlib import PurePath
+from pathlib import Path
 
 _PICTURES = (".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp")
-_SLIDES = (".avs", ".bif", ".czi", ".dcm", ".mrxs", ".ndpi", ".qptiff", ".scn", ".svs", ".svslide", ".vms", ".vmu")
-IMAGE_SUFFIXES = frozenset(_PICTURES + _SLIDES)
+_SLIDES = (".avs", ".bif", ".btf", ".czi", ".dcm", ".dicom", ".mrxs", ".ndpi", ".qptiff", ".scn", ".svs", ".svslide")
+# Some of these cannot be read. They are listed so that each is refused by name, and not passed over in silence.
+_RARE = (".ims", ".isyntax", ".jp2", ".kfb", ".lif", ".nd2", ".sdpc", ".tf2", ".tf8", ".vms", ".vmu", ".vsi")
+IMAGE_SUFFIXES = frozenset(_PICTURES + _SLIDES + _RARE)
 
 
-def is_image_name(name: str) -> bool:
-    return PurePath(name).suffix.lower() in IMAGE_SUFFIXES and not name.startswith(".")
+def is_image(path: Path) -> bool:
+    return not path.name.startswith(".") and (path.suffix.lower() in IMAGE_SUFFIXES or is_dicom(path))
+
+
+def is_dicom(path: Path) -> bool:
+    """A PACS often names its files by number or by UID alone."""
+    may_be = path.suffix.lower() in ("", ".dcm", ".dicom") or path.suffix[1:].isdecimal()
+    try:
+        if not may_be or path.name == "DICOMDIR" or path.name.startswith(".") or not path.is_file():
+            return False
+        with path.open("rb") as file:
+            return file.read(132)[128:] == b"DICM"
+    except OSError:
+        return False

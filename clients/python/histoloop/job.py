@@ -1,16 +1,17 @@
 """Work that runs on the server, and survives its restart."""
 
-import io
 import sys
 import time
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Generic, Self, TypeVar
 
 from histoloop.errors import InputWarning, InvalidInput, JobFailed, Timeout
-from histoloop.records import AddResult, JobInput, JobStatus
+from histoloop.exchange.extra import needing_files_extra
+from histoloop.pictures import Pictures
+from histoloop.records import AddResult, JobInput, JobStatus, ManifestReport
 from histoloop.transport import messages
 from histoloop.transport.connection import Connection, new_id
 from histoloop.v1 import orchestrator_pb2 as pb
@@ -18,7 +19,8 @@ from histoloop.v1 import resources_pb2 as resources
 
 if TYPE_CHECKING:
     import pyarrow as pa
-    from PIL.Image import Image
+
+    from histoloop.exchange.results import Results
 
 Result = TypeVar("Result")
 _MOST_NAMED = 20
@@ -88,7 +90,8 @@ class Job(ABC, Generic[Result]):
 
         if progress is None:
             progress = sys.stderr.isatty() or "ipykernel" in sys.modules
-        deadline = time.monotonic() + (float("inf") if timeout_s is None else timeout_s)
+        with messages.arguments_of("wait"):
+            deadline = time.monotonic() + (float("inf") if timeout_s is None else timeout_s)
         layout = "{desc} {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
         with tqdm(total=1, bar_format=layout, disable=not progress, delay=0.5, miniters=0) as bar:
             while True:
@@ -107,6 +110,12 @@ class Job(ABC, Generic[Result]):
 
 
 class AddJob(Job[AddResult]):
+    def __init__(
+        self, connection: Connection, job: resources.Job, check_manifest: Callable[[], ManifestReport] | None = None
+    ) -> None:
+        super().__init__(connection, job)
+        self._check_manifest = check_manifest
+
     def result(self) -> AddResult:
         inputs = self.inputs()
         added = [item for item in inputs if item.outcome == "done"]
@@ -115,39 +124,55 @@ class AddJob(Job[AddResult]):
             patches=sum(item.patches for item in added),
             duplicates=[item for item in inputs if item.outcome == "duplicate"],
             failures=[item for item in inputs if item.outcome == "failed"],
+            manifest=self._check_manifest() if self._check_manifest else None,
         )
 
 
 class TableJob(Job["pa.Table"]):
-    """A job whose result has a row per patch: predictions or embeddings."""
+    """A job whose result has a row per patch: predictions or embeddings. The methods below need it finished."""
+
+    def result(self) -> "pa.Table":
+        return messages.joined(self.pages())
 
     def pages(self) -> Iterator["pa.Table"]:
-        """The finished job's table in parts, for one that is too large to hold whole."""
+        """The table in parts, for one that is too large to hold whole."""
         request = pb.ReadJobResultRequest(job_id=self.id)
         for page in self._connection.pages(lambda api: api.ReadJobResult, request):
             yield messages.table(page.parquet)
 
-    def overview(self, slide: JobInput) -> "Image":
-        """A small picture of the whole of one of the job's slides."""
-        from PIL import Image
+    def export(self, path: messages.PathLike, format: str | None = None) -> list[Path]:
+        """Write the table, and return what was written.
 
-        request = pb.ReadOverviewRequest(job_id=self.id, position=slide.position)
-        return Image.open(io.BytesIO(self._connection.call(lambda api: api.ReadOverview, request).jpeg))
+        Args:
+            format: "csv" or "parquet" for a file, where its name does not say. For a folder: "geojson" (QuPath's) or
+                "folders" (one of pictures for each class) for predictions, and "hdf5" for embeddings.
+        """
+        with needing_files_extra():
+            from histoloop.exchange.exports import export
 
-    def save_maps(self, folder: messages.PathLike) -> list[Path]:
-        """Draw a class map and an uncertainty map of each slide of a finished job, and return their paths."""
-        from histoloop.maps import save_maps
+            return export(self._results(), Path(path), format)
 
-        status = self.status()
-        if status.kind != "predict":
+    def save_maps(
+        self, folder: messages.PathLike, layers: Sequence[str] = ("classes", "uncertainty"), format: str = "png"
+    ) -> list[Path]:
+        """Draw maps of each predicted slide, and return their paths.
+
+        Args:
+            layers: Any of "classes", "uncertainty", "epistemic", "aleatoric", "outlier" and "acquisition".
+            format: "png" for a picture with a legend and a scale bar, or "ome.tif" for a pyramid of the values.
+        """
+        if self.status().kind != "predict":
             raise InvalidInput(f"Job {self.id} made no predictions to map. Use Project.predict().")
-        request = pb.GetProjectRequest(project=status.project)
-        classes = self._connection.call(lambda api: api.GetProject, request).project.classes
-        slides = [item for item in self._inputs(resources.OUTCOME_DONE) if item.mpp]
-        return save_maps(self.result(), slides, self.overview, [item.colour for item in classes], Path(folder))
+        with needing_files_extra():
+            from histoloop.maps import save_maps
 
-    def result(self) -> "pa.Table":
-        return messages.joined(self.pages())
+            return save_maps(self._results(), Path(folder), layers, format)
+
+    def _results(self) -> "Results":
+        from histoloop.exchange.results import Results
+
+        images = [item.image for item in self._inputs(resources.OUTCOME_DONE) if item.image]
+        return Results(self.pages, images, Pictures(self._connection, self.status().project, self.id))
 
 
 def _listing(failures: list[JobInput]) -> str:

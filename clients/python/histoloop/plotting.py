@@ -5,19 +5,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from histoloop.errors import SetupError
-
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
 @contextmanager
 def new_figure(path: Path, size_in: tuple[float, float]) -> Iterator["Figure"]:
-    try:
-        import matplotlib
-        from matplotlib.figure import Figure
-    except ImportError as error:
-        raise SetupError("Drawing needs matplotlib. Run: pip install matplotlib") from error
+    import matplotlib
+    from matplotlib.figure import Figure
 
     # A class called "$5 or $6" is not a formula.
     with matplotlib.rc_context({"text.parse_math": False, "text.usetex": False}):

@@ -3,7 +3,9 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
+
+QUALITY_KINDS = ("pen", "blur", "fold", "glass")
 
 
 @dataclass(frozen=True)
@@ -44,18 +46,43 @@ class EncoderInfo:
 
 
 @dataclass(frozen=True)
-class JobInput:
-    """One of a job's files. `width` and `height` are level-0 pixels; `mpp` is None for a one-patch image."""
+class ImageInfo:
+    """An image that has been read. Sizes are level-0 pixels.
 
-    position: int
+    Attributes:
+        id: The hash of its content, with which its patches' ids begin.
+        bounds: The scanned part: x, y, width and height.
+        mpp: None for a tile, which is a small image that is one patch.
+        patient: With `site`, `label` and the other `columns`, from its row of the manifest.
+    """
+
+    id: str
+    source: str
+    width: int
+    height: int
+    bounds: tuple[int, ...]
+    mpp: float | None
+    mpp_origin: str
+    patch_width: int
+    patch_height: int
+    patches: int
+    has_region: bool
+    patient: str
+    site: str
+    label: str
+    columns: dict[str, str]
+    dicom: dict[str, Any] = field(repr=False)
+
+
+@dataclass(frozen=True)
+class JobInput:
+    """One of a job's files."""
+
     source: str
     outcome: Literal["pending", "done", "duplicate", "failed"]
     message: str
     patches: int
-    image_id: str
-    width: int
-    height: int
-    mpp: float | None
+    image: ImageInfo | None = field(repr=False)
 
 
 @dataclass(frozen=True)
@@ -74,13 +101,39 @@ class JobStatus:
 
 
 @dataclass(frozen=True)
+class ManifestReport:
+    """Where a project's manifest and its pool differ.
+
+    Attributes:
+        unmatched_rows: Name no image of the pool.
+        unmatched_slides: Have no row.
+        outdated_slides: Were added at another scale, or with another region, than their rows give. Add them again.
+    """
+
+    unmatched_rows: list[str]
+    unmatched_slides: list[str]
+    outdated_slides: list[str]
+
+
+@dataclass(frozen=True)
+class ImportRecord:
+    """An import that was made, for `Project.undo_import`."""
+
+    id: str
+    name: str
+    labels: int
+    undone: bool
+
+
+@dataclass(frozen=True)
 class AddResult:
-    """What `Project.add` added, and what it did not."""
+    """What `Project.add` added, and what it did not. `manifest` is there if one was given."""
 
     images: int
     patches: int
     duplicates: list[JobInput]
     failures: list[JobInput]
+    manifest: ManifestReport | None = None
 
 
 @dataclass(frozen=True)

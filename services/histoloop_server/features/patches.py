@@ -1,17 +1,21 @@
 """Reads patches on every core, and hands each small batch to a function while other threads read on."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from typing import TypeVar
 
+import numpy as np
+from numpy.typing import NDArray
 from PIL import Image
 
 from histoloop.errors import UnreadableFile
+from histoloop_server.arrays import Floats
 from histoloop_server.cores import usable_cores
-from histoloop_server.features.images.files import open_unchanged
-from histoloop_server.features.images.resampling import read_scaled
-from histoloop_server.features.images.source import Rectangle, Source
+from histoloop_server.features.encoders.runtimes import Runtime
+from histoloop_server.features.images import files, quality
+from histoloop_server.features.images.resampling import read_patch, read_tile
+from histoloop_server.features.images.sources.source import Rectangle, Source
 from histoloop_server.image_file import Regions
 
 Result = TypeVar("Result")
@@ -19,7 +23,7 @@ Result = TypeVar("Result")
 
 class PatchReader:
     def __init__(self) -> None:
-        self._threads = ThreadPoolExecutor(usable_cores())
+        self.threads = ThreadPoolExecutor(usable_cores())
 
     def map(
         self,
@@ -37,9 +41,9 @@ class PatchReader:
 
         def read(index: int, rectangle: Rectangle) -> Image.Image:
             if index in slides:
-                return read_scaled(slides[index], rectangle, (patch_size_px, patch_size_px))
-            with open_unchanged(regions[index].file) as tile:
-                return tile.read(0, rectangle)
+                return read_patch(slides[index], rectangle, patch_size_px)
+            with files.opened(regions[index].file) as tile:
+                return read_tile(tile)
 
         def work(batch: Sequence[tuple[int, Rectangle]]) -> Result | None:
             pictures = []
@@ -49,18 +53,24 @@ class PatchReader:
                         pictures.append(read(index, rectangle))
                 except UnreadableFile as error:
                     failures.setdefault(index, str(error))
+                    files.forget(regions[index].file)
             return None if failures else consume(pictures)
 
         with ExitStack() as opened:
             for index, item in enumerate(regions):
                 try:
                     if not item.file.is_tile:
-                        slides[index] = opened.enter_context(open_unchanged(item.file))
+                        slides[index] = opened.enter_context(files.opened(item.file))
                 except UnreadableFile as error:
                     failures[index] = str(error)
             patches = [(i, Rectangle(*row)) for i, item in enumerate(regions) for row in item.rectangles.tolist()]
             starts = range(0, len(patches), batch_size)
-            tasks = [self._threads.submit(work, patches[start : start + batch_size]) for start in starts]
-            # Even if one task raises, no slide may be closed while another still reads it.
-            wait(tasks)
-        return [result for task in tasks if (result := task.result()) is not None], failures
+            tasks = [self.threads.submit(work, patches[start : start + batch_size]) for start in starts]
+            return [result for task in tasks if (result := task.result()) is not None], failures
+
+
+def embed(runtime: Runtime, pictures: Sequence[Image.Image]) -> tuple[Floats, NDArray[np.uint8]]:
+    """The embeddings, and the quality scores out of 255."""
+    pixels = [np.asarray(picture) for picture in pictures]
+    scores = np.floor(np.stack([quality.score(patch) for patch in pixels]) * 255.99).astype(np.uint8)
+    return runtime(np.stack([runtime.manifest.preprocessing.resized(patch) for patch in pixels])), scores

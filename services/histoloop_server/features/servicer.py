@@ -4,7 +4,7 @@ import io
 import json
 import threading
 from collections.abc import Iterable, Mapping
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -17,12 +17,11 @@ from histoloop.transport.tensors import pack, unpack
 from histoloop.v1 import features_pb2 as pb
 from histoloop.v1 import features_pb2_grpc as rpc
 from histoloop.v1 import resources_pb2 as resources
-from histoloop_server.arrays import Floats
 from histoloop_server.features.encoders.bundle import MANIFEST, Choice, Manifest
 from histoloop_server.features.encoders.preparation import prepare
 from histoloop_server.features.encoders.runtimes import Runtime, load_runtime, onnx_device
-from histoloop_server.features.images import files, tissue
-from histoloop_server.features.patches import PatchReader
+from histoloop_server.features.images import files, grid
+from histoloop_server.features.patches import PatchReader, embed
 from histoloop_server.image_file import Regions
 from histoloop_server.serving.files import pack_file, unpack_file
 from histoloop_server.storage.store import ObjectStore
@@ -89,28 +88,35 @@ class FeaturesServicer(rpc.FeaturesServiceServicer):
 
     def PlanSlide(self, request: pb.PlanSlideRequest, context: Context) -> pb.PlanSlideResponse:
         if not self._store.exists(request.plan_key):
-            file, side_um = unpack_file(request.file), request.patch_size_px * request.mpp
-            with files.open_unchanged(file) as source:
-                rectangles, overview = tissue.plan(source, round(side_um / file.mpp_x), round(side_um / file.mpp_y))
+            file, region = unpack_file(request.file), None
+            if request.region_key:
+                given = resources.Region.FromString(self._store.read(request.region_key))
+                region = grid.Region(given.outline_wkb, given.from_bounds, given.mask_png)
+            try:
+                with files.opened(file) as source:
+                    cell = request.patch_width, request.patch_height
+                    rectangles, overview = grid.plan(source, *cell, region, self._embedding.threads.map)
+            except UnreadableFile:
+                files.forget(file)
+                raise
             self._store.write(request.overview_key, _encoded(overview, "JPEG", quality=90))
             write_arrays(self._store, request.plan_key, {"rectangles": rectangles})
         return pb.PlanSlideResponse(rectangles=pack(read_arrays(self._store, request.plan_key)["rectangles"]))
 
     def EmbedShard(self, request: pb.EmbedShardRequest, context: Context) -> pb.EmbedShardResponse:
         if self._store.exists(request.shard_key):
-            return pb.EmbedShardResponse()
+            return pb.EmbedShardResponse(quality=pack(read_arrays(self._store, request.shard_key)["quality"]))
         with self._loading:
             runtime = self._runtime(request.encoder_id)
-
-        def embed(pictures: list[Image.Image]) -> Floats:
-            return runtime(np.stack([runtime.manifest.preprocessing.resized(picture) for picture in pictures]))
-
+        regions = _regions(request.regions)
         batches, failures = self._embedding.map(
-            _regions(request.regions), request.patch_size_px, runtime.batch_size, embed
+            regions, request.patch_size_px, runtime.batch_size, partial(embed, runtime)
         )
-        if not failures:
-            write_shard(self._store, request.shard_key, np.concatenate(batches))
-        return pb.EmbedShardResponse(failures=_failures(failures))
+        if failures:
+            return pb.EmbedShardResponse(failures=_failures(failures))
+        embeddings, quality = map(np.concatenate, zip(*batches, strict=True))
+        write_shard(self._store, request.shard_key, embeddings, quality)
+        return pb.EmbedShardResponse(quality=pack(quality))
 
     def CutPatches(self, request: pb.CutPatchesRequest, context: Context) -> pb.CutPatchesResponse:
         pngs, failures = self._showing.map(

@@ -30,19 +30,30 @@ class Cut:
     patch_size_px: int
     mpp: float
 
-    def id(self, file: ImageFile) -> str:
+    def id(self, file: ImageFile, region_key: str) -> str:
         """Equal for cuts that give this file the same embeddings."""
-        return self.encoder_id if file.is_tile else digest(self.encoder_id, self._grid(file))
+        return (
+            self.encoder_id
+            if file.is_tile
+            else digest(self.encoder_id, self.patch_size_px, self._grid(file, region_key))
+        )
 
-    def plan_key(self, file: ImageFile) -> str:
-        return f"images/{file.id}/plans/{self._grid(file)}.safetensors"
+    def cell(self, file: ImageFile) -> tuple[int, int]:
+        """A patch's width and height in level-0 pixels."""
+        if file.is_tile:
+            return file.width, file.height
+        return round(self.patch_size_px * self.mpp / file.mpp_x), round(self.patch_size_px * self.mpp / file.mpp_y)
 
-    def shard_key(self, file: ImageFile, number: int) -> str:
-        return f"images/{file.id}/embeddings/{self.id(file)}/{number}.safetensors"
+    def plan_key(self, file: ImageFile, region_key: str) -> str:
+        return f"images/{file.id}/plans/{self._grid(file, region_key)}.safetensors"
 
     def pack_key(self, tiles: list[ImageFile]) -> str:
         """Tiles share shards, as an object for each would make a large pool slow to read."""
         return f"tiles/{digest(self.encoder_id, [tile.id for tile in tiles])}.safetensors"
 
-    def _grid(self, file: ImageFile) -> str:
-        return digest(_PLAN_VERSION, self.patch_size_px, self.mpp, file.mpp_x, file.mpp_y)
+    def _grid(self, file: ImageFile, region_key: str) -> str:
+        return digest(_PLAN_VERSION, self.cell(file), region_key)
+
+
+def shard_key(image_id: str, cut_id: str, number: int) -> str:
+    return f"images/{image_id}/embeddings/{cut_id}/{number}.safetensors"

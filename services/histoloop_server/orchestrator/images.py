@@ -14,7 +14,7 @@ from histoloop_server.orchestrator.database.engine import chunks
 
 @dataclass(frozen=True)
 class Image:
-    """`file` has the scale that is used, which `mpp_origin` says is the "file"'s, the "user"'s or "none"."""
+    """`file` has the scale that is used, and `mpp_origin` says where that came from."""
 
     file: ImageFile
     source: str
@@ -22,6 +22,9 @@ class Image:
     cut_id: str
     patches: int = 1
     complete: bool = False
+    region_key: str = ""
+    row_key: str = ""
+    retired: bool = False
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,7 @@ class Part:
     shard_key: str
     first_row: int
     rectangles: bytes
+    quality: bytes
 
 
 def find(connection: sa.Connection, project_id: str, image_ids: Sequence[str]) -> dict[str, Image]:
@@ -40,9 +44,16 @@ def find(connection: sa.Connection, project_id: str, image_ids: Sequence[str]) -
     return {row.id: _image(row) for rows in found for row in rows}
 
 
-def every(connection: sa.Connection, project_id: str) -> list[Image]:
+def at_paths(connection: sa.Connection, project_id: str, paths: Sequence[str]) -> list[Image]:
+    query = sa.select(schema.images).filter_by(project_id=project_id)
+    return [
+        _image(row) for some in chunks(paths) for row in connection.execute(query.where(schema.images.c.path.in_(some)))
+    ]
+
+
+def every(connection: sa.Connection, project_id: str, skip: int = 0, limit: int | None = None) -> list[Image]:
     query = sa.select(schema.images).filter_by(project_id=project_id).order_by("source", "id")
-    return [_image(row) for row in connection.execute(query)]
+    return [_image(row) for row in connection.execute(query.offset(skip).limit(limit))]
 
 
 def put(connection: sa.Connection, project_id: str, images: Sequence[Image]) -> None:
@@ -77,4 +88,4 @@ def add_parts(connection: sa.Connection, parts: Sequence[Part]) -> None:
 
 def _image(row: sa.Row[Any]) -> Image:
     file = ImageFile(*(getattr(row, field.name) for field in fields(ImageFile)))
-    return Image(file, row.source, row.mpp_origin, row.cut_id, row.patches, row.complete)
+    return Image(file, *(getattr(row, field.name) for field in fields(Image)[1:]))

@@ -10,9 +10,11 @@ import sqlalchemy as sa
 
 from histoloop.answers import ARTIFACT, UNSURE
 from histoloop.errors import InvalidInput, NotFound
+from histoloop.names import checked_name
 from histoloop_server.orchestrator.database import schema
+from histoloop_server.orchestrator.database.engine import chunks
 from histoloop_server.orchestrator.patch_id import PatchId
-from histoloop_server.orchestrator.projects import Project, checked_name
+from histoloop_server.orchestrator.projects import Project
 
 # A class's id, ARTIFACT or UNSURE.
 Answer = int | str
@@ -25,18 +27,28 @@ class Labels:
 
     Attributes:
         events: How many there have been, which numbers the round.
-        current: Each annotator's standing answer about each patch, oldest first.
+        standing: The id and the answer of each annotator's standing event about each patch, oldest first.
     """
 
     last_event: int
     events: int
-    current: Mapping[tuple[PatchId, str], Answer]
+    standing: Mapping[tuple[PatchId, str], tuple[int, Answer]]
+
+    def rows(self, consensus: bool) -> list[tuple[PatchId, Answer, str]]:
+        """Each answer with its annotator, or each agreed one with all who gave it."""
+        if not consensus:
+            return [(patch, answer, annotator) for (patch, annotator), (_, answer) in self.standing.items()]
+        backers: dict[tuple[PatchId, Answer], list[str]] = defaultdict(list)
+        for patch, answer, annotator in self.rows(consensus=False):
+            if self.agreed[patch] == answer:
+                backers[patch, answer].append(annotator)
+        return [(*agreed, "; ".join(sorted(names))) for agreed, names in backers.items()]
 
     @cached_property
     def agreed(self) -> dict[PatchId, Answer | None]:
         """Every answered patch. None where annotators disagree; UNSURE disagrees with nothing."""
         given: dict[PatchId, set[Answer]] = defaultdict(set)
-        for (patch, _), answer in self.current.items():
+        for (patch, _), (_, answer) in self.standing.items():
             given[patch].add(answer)
         opinions = {patch: answers - {UNSURE} or answers for patch, answers in given.items()}
         return {patch: answers.pop() if len(answers) == 1 else None for patch, answers in opinions.items()}
@@ -44,17 +56,15 @@ class Labels:
 
 def read(connection: sa.Connection, project_id: str) -> Labels:
     events = schema.label_events.c
-    wanted = [events[name] for name in ("id", "annotator", "kind", "class_id", *PatchId._fields)]
+    wanted = [events[name] for name in ("id", "undoes", "annotator", "kind", "class_id", *PatchId._fields)]
     rows = connection.execute(sa.select(*wanted).filter_by(project_id=project_id).order_by(events.id)).all()
-    histories: dict[tuple[PatchId, str], list[Answer]] = defaultdict(list)
-    for _, annotator, kind, class_id, *patch in rows:
-        history = histories[PatchId(*patch), annotator]
-        if kind == _UNDO:
-            history.pop()
-        else:
-            history.append(kind if class_id is None else class_id)
-    current = {key: history[-1] for key, history in histories.items() if history}
-    return Labels(rows[-1].id if rows else 0, len(rows), current)
+    undone = {row.undoes for row in rows}
+    standing = {
+        (PatchId(*patch), annotator): (event, kind if class_id is None else class_id)
+        for event, _, annotator, kind, class_id, *patch in rows
+        if kind != _UNDO and event not in undone
+    }
+    return Labels(rows[-1].id if rows else 0, len(rows), dict(sorted(standing.items(), key=lambda item: item[1][0])))
 
 
 def name_of(answer: Answer, project: Project) -> str:
@@ -65,35 +75,39 @@ def record(
     connection: sa.Connection,
     request_id: str,
     project: Project,
-    annotator: str,
-    answers: Mapping[PatchId, str],
+    answers: Mapping[tuple[PatchId, str], str],
     suggestion_shown: bool,
 ) -> None:
-    events: dict[str, tuple[str, int | None]] = {name: ("class", i) for i, name in enumerate(project.classes)}
-    events |= {ARTIFACT: (ARTIFACT, None), UNSURE: (UNSURE, None)}
-    if unknown := sorted(set(answers.values()) - set(events)):
+    """`answers` are by patch and annotator."""
+    kinds = {name: {"kind": "class", "class_id": i} for i, name in enumerate(project.classes)}
+    kinds |= {name: {"kind": name, "class_id": None} for name in (ARTIFACT, UNSURE)}
+    if unknown := sorted(set(answers.values()) - set(kinds)):
         raise InvalidInput(
             f"{unknown[0]!r} is not an answer in project {project.name!r}, so none of these labels was recorded. "
-            f"Use one of {', '.join(events)}; or add the class first."
+            f"Use one of {', '.join(kinds)}; or add the class first."
         )
-    _append(
-        connection,
-        request_id,
-        project,
-        annotator,
-        {p: events[a] for p, a in answers.items()},
-        suggestion_shown,
-    )
+    for annotator in {annotator for _, annotator in answers}:
+        checked_name("An annotator's name", annotator)
+    shared = {"project_id": project.id, "purpose": "training", "suggestion_shown": suggestion_shown}
+    events = [shared | patch._asdict() | {"annotator": who} | kinds[answer] for (patch, who), answer in answers.items()]
+    _append(connection, request_id, events)
 
 
 def undo(
-    connection: sa.Connection, request_id: str, project: Project, annotator: str, patches: Sequence[PatchId]
+    connection: sa.Connection, request_id: str, project_id: str, annotator: str, patches: Sequence[PatchId]
 ) -> None:
-    current = read(connection, project.id).current
+    standing = read(connection, project_id).standing
     for patch in patches:
-        if (patch, annotator) not in current:
+        if (patch, annotator) not in standing:
             raise NotFound(f"{annotator} has no answer about patch {patch} to take back, so nothing was undone.")
-    _append(connection, request_id, project, annotator, dict.fromkeys(patches, (_UNDO, None)), False)
+    for some in chunks([standing[patch, annotator][0] for patch in patches]):
+        take_back(connection, request_id, schema.label_events.c.id.in_(some))
+
+
+def take_back(connection: sa.Connection, request_id: str, which: sa.ColumnElement[bool]) -> None:
+    found = connection.execute(sa.select(schema.label_events).where(which)).mappings()
+    undoings = [{**event, "kind": _UNDO, "class_id": None, "undoes": event["id"]} for event in found]
+    _append(connection, request_id, [{k: v for k, v in event.items() if k != "id"} for event in undoings])
 
 
 def image_has_events(connection: sa.Connection, project_id: str, image_id: str) -> bool:
@@ -101,22 +115,7 @@ def image_has_events(connection: sa.Connection, project_id: str, image_id: str) 
     return connection.scalar(query) is not None
 
 
-def _append(
-    connection: sa.Connection,
-    request_id: str,
-    project: Project,
-    annotator: str,
-    events: Mapping[PatchId, tuple[str, int | None]],
-    suggestion_shown: bool,
-) -> None:
-    shared = {
-        "project_id": project.id,
-        "annotator": checked_name("An annotator's name", annotator),
-        "purpose": "training",
-        "suggestion_shown": suggestion_shown,
-        "request_id": request_id,
-        "created_at": time.time(),
-    }
+def _append(connection: sa.Connection, request_id: str, events: Sequence[Mapping[str, object]]) -> None:
     if events:
-        rows = [shared | patch._asdict() | {"kind": kind, "class_id": i} for patch, (kind, i) in events.items()]
-        connection.execute(schema.label_events.insert(), rows)
+        stamp = {"request_id": request_id, "created_at": time.time()}
+        connection.execute(schema.label_events.insert(), [{**event, **stamp} for event in events])

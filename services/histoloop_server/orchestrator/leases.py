@@ -41,6 +41,10 @@ def release(connection: sa.Connection, project_id: str, patches: Sequence[PatchI
         connection.execute(table.delete().filter_by(project_id=project_id).where(table.c.patch_id.in_(map(str, some))))
 
 
+def release_all(connection: sa.Connection) -> None:
+    connection.execute(schema.leases.delete())
+
+
 def release_client(connection: sa.Connection, client_id: str) -> None:
     table = schema.leases
     connection.execute(table.delete().where((table.c.client_id == client_id) | (table.c.expires_at <= time.time())))

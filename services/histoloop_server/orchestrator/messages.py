@@ -1,15 +1,20 @@
 """The orchestrator's values to and from the public API's messages."""
 
+import hashlib
 from collections.abc import Iterable, Mapping
 from typing import Any, cast
 
 from google.protobuf import json_format
 
 from histoloop.v1 import resources_pb2 as pb
+from histoloop_server.orchestrator.cut import Cut
+from histoloop_server.orchestrator.images import Image
 from histoloop_server.orchestrator.jobs.records import Input, Job, Outcome, Source
 from histoloop_server.orchestrator.loop.batches import ScoredPatch
+from histoloop_server.orchestrator.manifest import Row
 from histoloop_server.orchestrator.patch_id import PatchId
 from histoloop_server.orchestrator.projects import Project
+from histoloop_server.storage.store import ObjectStore
 
 
 def encoder_record(encoder: pb.Encoder) -> Mapping[str, Any]:
@@ -27,6 +32,7 @@ def project(value: Project) -> pb.Project:
         patch_size_px=value.patch_size_px,
         mpp=value.mpp,
         seed=value.seed,
+        quality_control=value.quality_control,
     )
 
 
@@ -50,8 +56,43 @@ def scored(patches: Iterable[ScoredPatch]) -> list[pb.Patch]:
     return [patch(each.id, each.source, each.predicted, each.scores) for each in patches]
 
 
-def sources(given: Iterable[pb.Source]) -> list[Source]:
-    return [Source(source.given, source.path, source.mpp) for source in given]
+def stored_region(store: ObjectStore, project_id: str, region: pb.Region) -> str:
+    """Its key, which is empty if no region was given."""
+    if not (content := region.SerializeToString(deterministic=True)):
+        return ""
+    key = f"projects/{project_id}/regions/{hashlib.sha256(content).hexdigest()[:32]}"
+    store.write(key, content)
+    return key
+
+
+def sources(store: ObjectStore, project_id: str, given: Iterable[pb.Source]) -> list[Source]:
+    return [Source(each.given, each.path, each.mpp, stored_region(store, project_id, each.region)) for each in given]
+
+
+def manifest_rows(store: ObjectStore, project_id: str, given: Iterable[pb.ManifestRow]) -> list[Row]:
+    return [
+        Row(r.slide, r.patient, r.site, r.label, r.mpp, dict(r.columns), stored_region(store, project_id, r.region))
+        for r in given
+    ]
+
+
+def image(value: Image, cut: Cut, row: Row | None = None) -> pb.Image:
+    file, (patch_width, patch_height) = value.file, cut.cell(value.file)
+    return pb.Image(
+        id=file.id,
+        source=value.source,
+        width=file.width,
+        height=file.height,
+        bounds=[file.bounds_x, file.bounds_y, file.bounds_width, file.bounds_height],
+        mpp=file.mpp_x,
+        mpp_origin=value.mpp_origin,
+        patch_width=patch_width,
+        patch_height=patch_height,
+        patches=value.patches,
+        has_region=bool(value.region_key),
+        row=pb.ManifestRow(**{name: cell for name, cell in vars(row).items() if name != "region_key"}) if row else None,
+        dicom_json=file.dicom_json,
+    )
 
 
 def job(value: Job, project_name: str) -> pb.Job:
@@ -68,10 +109,15 @@ def job(value: Job, project_name: str) -> pb.Job:
     )
 
 
-def job_input(item: Input) -> pb.JobInput:
-    values = {field.name: getattr(item, field.name) for field in pb.JobInput.DESCRIPTOR.fields}
-    values["outcome"] = f"OUTCOME_{item.outcome.upper()}"
-    return pb.JobInput(**values)
+def job_input(item: Input, cut: Cut) -> pb.JobInput:
+    return pb.JobInput(
+        position=item.position,
+        source=item.source,
+        outcome=pb.Outcome.Value(f"OUTCOME_{item.outcome.upper()}"),
+        message=item.message,
+        patches=item.patches,
+        image=image(item.image, cut) if item.image else None,
+    )
 
 
 def outcome(value: pb.Outcome.ValueType) -> Outcome | None:

@@ -1,7 +1,7 @@
 """Embedded patches as columns: where each lies in its image, and where its embedding lies in the store."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,12 +14,7 @@ from histoloop_server.storage.tensors import ShardRows
 if TYPE_CHECKING:
     import pyarrow as pa
 
-PART_COLUMNS = (
-    schema.parts.c.image_id,
-    schema.parts.c.shard_key,
-    schema.parts.c.first_row,
-    schema.parts.c.rectangles,
-)
+PART_COLUMNS = [schema.parts.c[name] for name in ("image_id", "shard_key", "first_row", "rectangles", "quality")]
 
 
 @dataclass(frozen=True)
@@ -30,25 +25,29 @@ class PatchTable:
     sources: Sequence[str]
     parts: Integers
     rectangles: Integers  # (rows, 4)
+    quality: Integers  # (rows, 4), out of 255
     stored: ShardRows
 
     @classmethod
     def from_parts(cls, parts: Sequence[Sequence[Any]]) -> "PatchTable":
         """Each has `PART_COLUMNS`, then its source."""
-        image_ids, keys, first_rows, blobs, sources = list(zip(*parts, strict=True))[:5] or [()] * 5
+        image_ids, keys, first_rows, blobs, scores, sources = list(zip(*parts, strict=True))[:6] or [()] * 6
         sizes = np.array([len(blob) // 16 for blob in blobs], np.int64)
         part = np.repeat(np.arange(len(parts), dtype=np.int32), sizes)
         shard_of = {key: number for number, key in enumerate(dict.fromkeys(keys))}
         shards = np.array([shard_of[key] for key in keys], np.int32)[part]
         offsets = np.arange(len(part)) + (np.array(first_rows, np.int64) - (sizes.cumsum() - sizes))[part]
         rectangles = np.frombuffer(b"".join(blobs), "<i4").reshape(-1, 4)
-        return cls(image_ids, sources, part, rectangles, ShardRows(list(shard_of), shards, offsets.astype(np.int32)))
+        quality = np.frombuffer(b"".join(scores), np.uint8).reshape(-1, 4)
+        stored = ShardRows(list(shard_of), shards, offsets.astype(np.int32))
+        return cls(image_ids, sources, part, rectangles, quality, stored)
 
     def __len__(self) -> int:
         return len(self.parts)
 
     def __getitem__(self, rows: slice | Integers) -> "PatchTable":
-        return replace(self, parts=self.parts[rows], rectangles=self.rectangles[rows], stored=self.stored[rows])
+        columns = self.parts[rows], self.rectangles[rows], self.quality[rows], self.stored[rows]
+        return PatchTable(self.image_ids, self.sources, *columns)
 
     def patch_id(self, row: int) -> PatchId:
         return PatchId(self.image_ids[self.parts[row]], *self.rectangles[row].tolist())

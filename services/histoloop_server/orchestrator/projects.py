@@ -2,7 +2,6 @@
 
 import colorsys
 import time
-import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,14 +10,14 @@ import sqlalchemy as sa
 
 from histoloop.answers import ARTIFACT, UNSURE
 from histoloop.errors import AlreadyExists, InvalidInput, NotFound
+from histoloop.names import checked_name
 from histoloop_server.orchestrator.cut import Cut, checked_scale
 from histoloop_server.orchestrator.database import schema
 from histoloop_server.orchestrator.database.engine import Database, is_repeat
 from histoloop_server.orchestrator.strategies import make_strategy
-from histoloop_server.storage.store import digest
+from histoloop_server.storage.store import ObjectStore, digest
 
 _MOST_CLASSES = 256
-_LONGEST_NAME = 200
 # Okabe and Ito's colours, which stay apart in the common kinds of colour blindness.
 _COLOURS = ("#d55e00", "#0072b2", "#009e73", "#f0e442", "#cc79a7", "#56b4e9", "#e69f00", "#000000")
 
@@ -33,6 +32,7 @@ class Settings:
     patch_size_px: int | None
     mpp: float | None
     seed: int
+    quality_control: bool
 
 
 @dataclass(frozen=True)
@@ -48,6 +48,7 @@ class Project:
     patch_size_px: int
     mpp: float
     seed: int
+    quality_control: bool
     pool_version: int
     created_at: float
     classes: tuple[str, ...]
@@ -105,6 +106,7 @@ def create(
                     patch_size_px=patch_size_px,
                     mpp=mpp,
                     seed=settings.seed,
+                    quality_control=settings.quality_control,
                     pool_version=0,
                     created_at=time.time(),
                 )
@@ -112,6 +114,20 @@ def create(
             for position, name in enumerate(settings.classes):
                 _insert_class(connection, project_id, position, name)
         return by_id(connection, project_id)
+
+
+def delete(database: Database, store: ObjectStore, request_id: str, name: str) -> None:
+    with database.write() as connection:
+        if is_repeat(connection, request_id):
+            return
+        project_id = by_name(connection, name).id
+        jobs = sa.select(schema.jobs.c.id).filter_by(project_id=project_id)
+        connection.execute(schema.job_inputs.delete().where(schema.job_inputs.c.job_id.in_(jobs)))
+        for table in reversed(schema.metadata.sorted_tables):
+            if "project_id" in table.c:
+                connection.execute(table.delete().filter_by(project_id=project_id))
+        connection.execute(schema.projects.delete().filter_by(id=project_id))
+    store.delete_below(f"projects/{project_id}")
 
 
 def by_name(connection: sa.Connection, name: str) -> Project:
@@ -123,7 +139,10 @@ def by_name(connection: sa.Connection, name: str) -> Project:
 
 
 def by_id(connection: sa.Connection, project_id: str) -> Project:
-    return _project(connection, connection.execute(sa.select(schema.projects).filter_by(id=project_id)).one())
+    row = connection.execute(sa.select(schema.projects).filter_by(id=project_id)).one_or_none()
+    if row is None:
+        raise NotFound("The project has been deleted.")
+    return _project(connection, row)
 
 
 def every(connection: sa.Connection) -> list[Project]:
@@ -154,16 +173,6 @@ def rename_class(database: Database, request_id: str, project_name: str, name: s
 def touch_pool(connection: sa.Connection, project_id: str) -> None:
     table = schema.projects
     connection.execute(table.update().filter_by(id=project_id).values(pool_version=table.c.pool_version + 1))
-
-
-def checked_name(what: str, name: str) -> str:
-    has_controls = any(unicodedata.category(character) == "Cc" for character in name)
-    if not name or name != name.strip() or len(name) > _LONGEST_NAME or has_controls:
-        raise InvalidInput(
-            f"{what} cannot be {name[:_LONGEST_NAME]!r}. Give 1 to {_LONGEST_NAME} characters on one line, with no "
-            "space at either end."
-        )
-    return name
 
 
 def _check_class(name: str, others: Sequence[str]) -> None:

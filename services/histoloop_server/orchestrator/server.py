@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from histoloop.transport.embedded import ADDRESS_FILE
+from histoloop_server.orchestrator import leases
 from histoloop_server.orchestrator.jobs.runner import Jobs
 from histoloop_server.orchestrator.loop.state import ProjectStates
 from histoloop_server.orchestrator.presence import Presence
@@ -24,6 +25,9 @@ def serve(
     withdraw: Callable[[], None],
 ) -> NoReturn:
     workspace = Workspace(folder)
+    # Their holders were attached to the last server.
+    with workspace.database.write() as connection:
+        leases.release_all(connection)
     states = ProjectStates(workspace)
     jobs = Jobs(workspace, states)
     presence = Presence(exit_when_idle, lambda: bool(jobs.running()))

@@ -1,18 +1,20 @@
 """The public API's messages."""
 
+import contextlib
 import threading
 import uuid
 from collections.abc import Iterator
 
 import grpc
 
-from histoloop.errors import Error, InvalidInput, NotFound
+from histoloop.errors import Error, InvalidInput, NotFound, SetupError
 from histoloop.v1 import orchestrator_pb2 as pb
 from histoloop.v1 import orchestrator_pb2_grpc as rpc
 from histoloop.v1 import resources_pb2 as resources
 from histoloop.version import __version__
-from histoloop_server.orchestrator import images, labels, leases, messages, pixels, projects
+from histoloop_server.orchestrator import images, imports, labels, leases, manifest, messages, pixels, projects
 from histoloop_server.orchestrator.cut import Cut, checked_scale
+from histoloop_server.orchestrator.database.engine import is_repeat
 from histoloop_server.orchestrator.jobs import records, results
 from histoloop_server.orchestrator.jobs.runner import Jobs
 from histoloop_server.orchestrator.loop import answers, batches
@@ -75,6 +77,7 @@ class OrchestratorServicer(rpc.OrchestratorServiceServicer):
             request.learner or "frozen",
             *_scale(request),
             request.seed,
+            not request.skip_quality_control,
         )
         project = projects.create(
             self._database,
@@ -83,6 +86,13 @@ class OrchestratorServicer(rpc.OrchestratorServiceServicer):
             lambda: messages.encoder_record(self._workspace.features.prepare_encoder(request.encoder)),
         )
         return pb.CreateProjectResponse(project=messages.project(project))
+
+    def DeleteProject(self, request: pb.DeleteProjectRequest, context: Context) -> pb.DeleteProjectResponse:
+        projects.delete(self._database, self._workspace.store, _once(request.request_id), request.project)
+        return pb.DeleteProjectResponse()
+
+    def DescribeEncoder(self, request: pb.DescribeEncoderRequest, context: Context) -> pb.DescribeEncoderResponse:
+        return pb.DescribeEncoderResponse(encoder=self._workspace.features.prepare_encoder(request.encoder))
 
     def GetProject(self, request: pb.GetProjectRequest, context: Context) -> pb.GetProjectResponse:
         return pb.GetProjectResponse(project=messages.project(self._project(request.project)))
@@ -104,6 +114,25 @@ class OrchestratorServicer(rpc.OrchestratorServiceServicer):
         )
         return pb.RenameClassResponse()
 
+    def SetManifest(self, request: pb.SetManifestRequest, context: Context) -> pb.SetManifestResponse:
+        project = self._project(request.project)
+        rows = messages.manifest_rows(self._workspace.store, project.id, request.rows)
+        with self._database.write() as connection:
+            if not is_repeat(connection, _once(request.request_id)):
+                manifest.update(connection, project.id, rows)
+        return pb.SetManifestResponse()
+
+    def CheckManifest(self, request: pb.CheckManifestRequest, context: Context) -> pb.CheckManifestResponse:
+        with self._database.read() as connection:
+            return pb.CheckManifestResponse(**vars(manifest.check(connection, self._project(request.project).id)))
+
+    def ListImages(self, request: pb.ListImagesRequest, context: Context) -> pb.ListImagesResponse:
+        start, project = position_of(request.page_token), self._project(request.project)
+        with self._database.read() as connection:
+            found, rows = images.every(connection, project.id, start, _PAGE + 1), manifest.read(connection, project.id)
+        page = [messages.image(image, project.cut, rows.get(image.row_key)) for image in found[:_PAGE]]
+        return pb.ListImagesResponse(images=page, next_page_token=next_token(start + _PAGE, start + len(found)))
+
     def AddImages(self, request: pb.AddImagesRequest, context: Context) -> pb.AddImagesResponse:
         return pb.AddImagesResponse(job=self._submit("add", request))
 
@@ -111,10 +140,12 @@ class OrchestratorServicer(rpc.OrchestratorServiceServicer):
         return pb.PredictResponse(job=self._submit("predict", request))
 
     def Embed(self, request: pb.EmbedRequest, context: Context) -> pb.EmbedResponse:
+        if request.project:
+            return pb.EmbedResponse(job=self._submit("embed", request))
         self._jobs.warm_up()
         scale = checked_scale(*_scale(request))
         encoder = self._workspace.features.prepare_encoder(request.encoder)
-        sources = messages.sources(request.sources)
+        sources = messages.sources(self._workspace.store, "none", request.sources)
         job = self._jobs.submit(_once(request.request_id), "embed", None, sources, Cut(encoder.id, *scale))
         return pb.EmbedResponse(job=self._job(job), encoder=encoder)
 
@@ -136,7 +167,8 @@ class OrchestratorServicer(rpc.OrchestratorServiceServicer):
         with self._database.read() as connection:
             found = records.inputs(connection, job.id, messages.outcome(request.outcome), start, _PAGE + 1)
         token = str(found[_PAGE].position) if len(found) > _PAGE else ""
-        return pb.ListJobInputsResponse(inputs=map(messages.job_input, found[:_PAGE]), next_page_token=token)
+        page = [messages.job_input(item, job.cut) for item in found[:_PAGE]]
+        return pb.ListJobInputsResponse(inputs=page, next_page_token=token)
 
     def CancelJob(self, request: pb.CancelJobRequest, context: Context) -> pb.CancelJobResponse:
         return pb.CancelJobResponse(job=self._job(self._jobs.cancel(_once(request.request_id), request.job_id)))
@@ -149,11 +181,10 @@ class OrchestratorServicer(rpc.OrchestratorServiceServicer):
         return pb.ReadJobResultResponse(parquet=parquet, next_page_token=token)
 
     def ReadOverview(self, request: pb.ReadOverviewRequest, context: Context) -> pb.ReadOverviewResponse:
-        with self._database.read() as connection:
-            found = records.inputs(connection, request.job_id, None, request.position, 1)
-        if not (found and found[0].position == request.position and found[0].mpp):
-            raise NotFound(f"Input {request.position} of job {request.job_id} is not a slide that has been read.")
-        return pb.ReadOverviewResponse(jpeg=self._workspace.store.read(overview_key(found[0].image_id)))
+        image = self._images(request, [request.image_id])[1].get(request.image_id)
+        if image is None or image.file.is_tile:
+            raise NotFound(f"{request.image_id[:100]!r} is not the id of one of those slides.")
+        return pb.ReadOverviewResponse(jpeg=self._workspace.store.read(overview_key(image.file.id)))
 
     def NextBatch(self, request: pb.NextBatchRequest, context: Context) -> pb.NextBatchResponse:
         holder = leases.Holder(_once(request.request_id), request.annotator, request.client_id)
@@ -162,9 +193,9 @@ class OrchestratorServicer(rpc.OrchestratorServiceServicer):
         return pb.NextBatchResponse(patches=messages.scored(patches))
 
     def SubmitLabels(self, request: pb.SubmitLabelsRequest, context: Context) -> pb.SubmitLabelsResponse:
-        given = {PatchId.parse(item.patch_id): item.answer for item in request.answers}
+        given = {(PatchId.parse(a.patch_id), a.annotator or request.annotator): a.answer for a in request.answers}
         state = self._state(request.project)
-        answers.submit(state, _once(request.request_id), request.annotator, given, request.suggestion_shown)
+        answers.submit(state, _once(request.request_id), given, request.suggestion_shown, request.import_name)
         return pb.SubmitLabelsResponse()
 
     def UndoLabels(self, request: pb.UndoLabelsRequest, context: Context) -> pb.UndoLabelsResponse:
@@ -172,34 +203,46 @@ class OrchestratorServicer(rpc.OrchestratorServiceServicer):
         answers.undo(self._state(request.project), _once(request.request_id), request.annotator, patches)
         return pb.UndoLabelsResponse()
 
+    def ListImports(self, request: pb.ListImportsRequest, context: Context) -> pb.ListImportsResponse:
+        with self._database.read() as connection:
+            found = imports.every(connection, self._project(request.project).id)
+        return pb.ListImportsResponse(imports=[resources.Import(**vars(each)) for each in found])
+
+    def UndoImport(self, request: pb.UndoImportRequest, context: Context) -> pb.UndoImportResponse:
+        project = self._project(request.project)
+        with self._database.write() as connection:
+            imports.undo(connection, _once(request.request_id), project.id, request.import_id)
+        return pb.UndoImportResponse()
+
     def ListLabels(self, request: pb.ListLabelsRequest, context: Context) -> pb.ListLabelsResponse:
         start = position_of(request.page_token)
         with self._database.read() as connection:
             project = projects.by_name(connection, request.project)
-            current = list(labels.read(connection, project.id).current.items())
+            current = labels.read(connection, project.id).rows(request.consensus)
             page = current[start : start + _LARGE_PAGE]
-            pooled = images.find(connection, project.id, list({patch.image_id for (patch, _), _ in page}))
+            pooled = images.find(connection, project.id, list({patch.image_id for patch, _, _ in page}))
         found = [
             resources.Label(
                 patch=messages.patch(patch, pooled[patch.image_id].source),
                 answer=labels.name_of(answer, project),
                 annotator=annotator,
             )
-            for (patch, annotator), answer in page
+            for patch, answer, annotator in page
         ]
         return pb.ListLabelsResponse(labels=found, next_page_token=next_token(start + _LARGE_PAGE, len(current)))
 
     def ListPatches(self, request: pb.ListPatchesRequest, context: Context) -> pb.ListPatchesResponse:
-        start, pool = position_of(request.page_token), self._state(request.project).snapshot().pool
-        parquet = pool.table[pool.reading_order[start : start + _LARGE_PAGE]].to_parquet({})
-        return pb.ListPatchesResponse(parquet=parquet, next_page_token=next_token(start + _LARGE_PAGE, len(pool)))
+        start, snapshot = position_of(request.page_token), self._state(request.project).snapshot()
+        rows = snapshot.pool.in_reading_order(request.image_id)
+        parquet = snapshot.listing(rows[start : start + _LARGE_PAGE])
+        return pb.ListPatchesResponse(parquet=parquet, next_page_token=next_token(start + _LARGE_PAGE, len(rows)))
 
     def ReadPatches(self, request: pb.ReadPatchesRequest, context: Context) -> pb.ReadPatchesResponse:
         if len(request.patch_ids) > _MOST_PICTURES:
             raise InvalidInput(f"{len(request.patch_ids)} pictures were asked for. Ask for {_MOST_PICTURES} at a time.")
-        project, patches = self._project(request.project), [PatchId.parse(text) for text in request.patch_ids]
-        self._states[project.id].check_in_pool(patches)
-        return pb.ReadPatchesResponse(pngs=pixels.read(self._workspace, project, patches))
+        patches = [PatchId.parse(text) for text in request.patch_ids]
+        cut, known = self._images(request, [patch.image_id for patch in patches])
+        return pb.ReadPatchesResponse(pngs=pixels.read(self._workspace, cut, known, patches, keep=not request.job_id))
 
     def FindSimilar(self, request: pb.FindSimilarRequest, context: Context) -> pb.FindSimilarResponse:
         patches = batches.similar(self._state(request.project), PatchId.parse(request.patch_id), request.count)
@@ -217,16 +260,30 @@ class OrchestratorServicer(rpc.OrchestratorServiceServicer):
     def _state(self, project_name: str) -> ProjectState:
         return self._states[self._project(project_name).id]
 
-    def _submit(self, kind: records.Kind, request: pb.AddImagesRequest | pb.PredictRequest) -> resources.Job:
-        project, sources = self._project(request.project), messages.sources(request.sources)
+    def _submit(
+        self, kind: records.Kind, request: pb.AddImagesRequest | pb.PredictRequest | pb.EmbedRequest
+    ) -> resources.Job:
+        project = self._project(request.project)
+        sources = messages.sources(self._workspace.store, project.id, request.sources)
         return self._job(self._jobs.submit(_once(request.request_id), kind, project.id, sources, project.cut))
+
+    def _images(
+        self, request: pb.ReadOverviewRequest | pb.ReadPatchesRequest, image_ids: list[str]
+    ) -> tuple[Cut, dict[str, images.Image]]:
+        with self._database.read() as connection:
+            if request.job_id:
+                job = records.get(connection, request.job_id)
+                return job.cut, records.images_of(connection, job.id, image_ids)
+            project = projects.by_name(connection, request.project)
+            return project.cut, images.find(connection, project.id, image_ids)
 
     def _job(self, job: records.Job) -> resources.Job:
         with self._database.read() as connection:
             return messages.job(job, projects.by_id(connection, job.project_id).name if job.project_id else "")
 
     def _release(self, client_id: str) -> None:
-        with self._database.write() as connection:
+        # A client must be able to leave even a workspace that has been deleted.
+        with contextlib.suppress(SetupError), self._database.write() as connection:
             leases.release_client(connection, client_id)
 
 

@@ -30,6 +30,8 @@ class ObjectStore(Protocol):
     def local_path(self, key: str) -> Path:
         """A file that holds the object, for libraries that map or stream one."""
 
+    def delete_below(self, prefix: str) -> None: ...
+
 
 class FolderStore:
     def __init__(self, root: Path) -> None:
@@ -59,6 +61,9 @@ class FolderStore:
         if not path.is_file():
             raise NotFound(f"The workspace has lost {path}. Restore the workspace from a backup.")
         return path
+
+    def delete_below(self, prefix: str) -> None:
+        shutil.rmtree(self._path(prefix), ignore_errors=True)
 
     def _path(self, key: str) -> Path:
         if "\\" in key or ":" in key or any(part in ("", ".", "..") for part in key.split("/")):

@@ -21,8 +21,8 @@ def read_arrays(store: ObjectStore, key: str) -> dict[str, NDArray[Any]]:
     return safetensors.numpy.load(store.read(key))
 
 
-def write_shard(store: ObjectStore, key: str, embeddings: Floats) -> None:
-    write_arrays(store, key, {"embeddings": embeddings.astype(np.float32, copy=False)})
+def write_shard(store: ObjectStore, key: str, embeddings: Floats, quality: NDArray[np.uint8]) -> None:
+    write_arrays(store, key, {"embeddings": embeddings.astype(np.float32, copy=False), "quality": quality})
 
 
 @dataclass(frozen=True)
@@ -52,5 +52,6 @@ def _mapped(store: ObjectStore, key: str) -> Floats:
     # safetensors itself reads only whole tensors or ranges, and a sample wants a few rows of every shard.
     with store.local_path(key).open("rb") as file:
         header_bytes = int.from_bytes(file.read(8), "little")
-        shape = json.loads(file.read(header_bytes))["embeddings"]["shape"]
-        return np.asarray(np.memmap(file, "<f4", "r", 8 + header_bytes, tuple(shape)))
+        entry = json.loads(file.read(header_bytes))["embeddings"]
+        start = 8 + header_bytes + entry["data_offsets"][0]
+        return np.asarray(np.memmap(file, "<f4", "r", start, tuple(entry["shape"])))

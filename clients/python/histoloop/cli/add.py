@@ -2,9 +2,14 @@
 
 import argparse
 from dataclasses import asdict
+from typing import TYPE_CHECKING
 
 from histoloop.cli import options
 from histoloop.errors import InvalidInput
+
+if TYPE_CHECKING:
+    from histoloop.client import Client
+    from histoloop.project import Project
 
 _FIRST_NAME = "main"
 
@@ -13,9 +18,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("paths", nargs="+", metavar="PATH")
     parser.add_argument("--classes", type=options.names, metavar="A,B,C", help="needed for a new project")
     parser.add_argument("--strategy", help="of a new project (default: focus)")
+    parser.add_argument("--new-classes", type=options.names, default=[], metavar="D,E", help="to add to a project")
+    parser.add_argument("--manifest", metavar="FILE", help="a CSV or Excel table with a row per slide")
+    parser.add_argument("--region", metavar="FILE", help="for one slide: a mask or outlines of the part to use")
     options.add_project(parser)
     options.add_slide_scale(parser)
-    options.add_cut(parser)
+    options.add_settings(parser)
 
 
 def run(arguments: argparse.Namespace) -> options.Report:
@@ -25,25 +33,40 @@ def run(arguments: argparse.Namespace) -> options.Report:
         existing = [project.name for project in client.projects()]
         if arguments.classes and (arguments.project not in existing if arguments.project else not existing):
             name, strategy = arguments.project or _FIRST_NAME, arguments.strategy or "focus"
-            project = client.create_project(name, arguments.classes, strategy=strategy, **options.cut(arguments))
+            project = client.create_project(name, arguments.classes, strategy=strategy, **options.settings(arguments))
         else:
             project = open_project(client, arguments)
-            fixed = {name: getattr(project, name) for name in ("strategy", "patch_size", "mpp")}
-            for setting, value in (fixed | {"precision": project.encoder.precision}).items():
-                if getattr(arguments, setting) not in (None, value):
-                    raise InvalidInput(
-                        f"Project {project.name!r} has {setting} {value}. For another, name a new --project."
-                    )
-            if arguments.encoder and not arguments.encoder.rstrip("/").endswith(project.encoder.name):
-                raise InvalidInput(
-                    f"Project {project.name!r} has the encoder {project.encoder.name}. Leave --encoder out."
-                )
-            for name in arguments.classes or []:
-                if name not in project.classes:
-                    project.add_class(name)
-        finish(job := project.add(arguments.paths, mpp=arguments.slide_mpp))
+            _check_same(client, project, arguments)
+        for name in arguments.new_classes:
+            if name not in project.classes:
+                project.add_class(name)
+        finish(
+            job := project.add(
+                arguments.paths, mpp=arguments.slide_mpp, manifest=arguments.manifest, region=arguments.region
+            )
+        )
         result = job.result()
     text = f"Added {result.images:,} images with {result.patches:,} patches to project {project.name!r}."
     if result.duplicates:
         text += f" {len(result.duplicates):,} were there already."
     return options.Report(text, {"project": project.name, **asdict(result)})
+
+
+def _check_same(client: "Client", project: "Project", arguments: argparse.Namespace) -> None:
+    """The command that created a project may be run again, but cannot change it."""
+    differs = {
+        name: getattr(arguments, name) not in (None, getattr(project, name))
+        for name in ("strategy", "patch_size", "mpp")
+    }
+    differs["quality_control"] = arguments.no_quality_control and project.quality_control
+    if arguments.encoder or arguments.precision:
+        differs["encoder"] = client.encoder(options.cut(arguments)["encoder"]).id != project.encoder.id
+    if setting := next((name for name in differs if differs[name]), None):
+        raise InvalidInput(
+            f"Project {project.name!r} has {setting} {getattr(project, setting)}. For another, name a new --project."
+        )
+    if unknown := [name for name in arguments.classes or [] if name not in project.classes]:
+        raise InvalidInput(
+            f"Project {project.name!r} has no class {unknown[0]!r}, only {', '.join(project.classes)}. If it is not a "
+            "misspelling, add it with --new-classes."
+        )

@@ -1,4 +1,4 @@
-"""Export a project's labels as a table."""
+"""Export a project's labels, or its pool's predictions or embeddings."""
 
 import argparse
 from pathlib import Path
@@ -7,14 +7,26 @@ from histoloop.cli import options
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--out", type=Path, default=Path("labels.csv"), metavar="FILE", help=".csv or .parquet")
+    kinds = ["labels", "consensus", "predictions", "embeddings"]
+    parser.add_argument("what", nargs="?", choices=kinds, default=kinds[0], help="default: each annotator's labels")
+    parser.add_argument("--out", type=Path, metavar="PATH", help="a .csv or .parquet file, or with --format a folder")
+    parser.add_argument(
+        "--format", choices=[*options.LABEL_FORMATS, "hdf5"], help="default: csv, or hdf5 for embeddings"
+    )
     options.add_project(parser)
 
 
 def run(arguments: argparse.Namespace) -> options.Report:
-    from histoloop.cli.opening import open_project, open_workspace
-    from histoloop.exchange.table_writer import write_table
+    from histoloop.cli.opening import finish, open_project, open_workspace
 
+    named = arguments.out and arguments.out.suffix
+    kind = arguments.format or (None if named else "hdf5" if arguments.what == "embeddings" else "csv")
+    path = arguments.out or options.place_for(Path(arguments.what), str(kind))
     with open_workspace(arguments) as client:
-        rows = write_table([open_project(client, arguments).labels()], arguments.out)
-    return options.Report(f"Exported {rows:,} labels: {arguments.out}", {"labels": rows, "table": arguments.out})
+        project = open_project(client, arguments)
+        if arguments.what in ("labels", "consensus"):
+            files = project.export_labels(path, kind, consensus=arguments.what == "consensus")
+        else:
+            finish(job := project.predict() if arguments.what == "predictions" else project.embed())
+            files = job.export(path, kind)
+    return options.Report(f"Wrote {path}" if files else f"There are no {arguments.what} to write.", {"files": files})

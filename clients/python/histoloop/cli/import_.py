@@ -1,21 +1,66 @@
-"""Import labels from a table or from class folders."""
+"""Import labels from annotations, masks, a table or class folders; or list or undo imports."""
 
 import argparse
+from dataclasses import asdict
 from pathlib import Path
 
 from histoloop.cli import options
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("path", type=Path, metavar="PATH", help="a .csv or .parquet file, or a folder of class folders")
+    what = parser.add_mutually_exclusive_group(required=True)
+    what.add_argument("path", nargs="?", type=Path, metavar="PATH", help="a file, or a folder of them")
+    what.add_argument("--list", action="store_true", help="show the imports so far")
+    what.add_argument("--undo", metavar="ID", help="take an import back")
+    parser.add_argument("--slide", help="the slide that the file belongs to, if their names do not match")
+    parser.add_argument(
+        "--map",
+        action="append",
+        default=[],
+        type=_pair,
+        metavar="THEIRS=OURS",
+        help="map a class or a mask's value; OURS may be empty to leave it out; THEIRS may be empty or *",
+    )
+    parser.add_argument("--site-map", action="append", default=[], nargs=2, metavar=("SITE", "THEIRS=OURS"))
+    parser.add_argument("--dry-run", action="store_true", help="record nothing, and draw overlays")
+    parser.add_argument(
+        "--overlays", type=Path, metavar="DIR", help="where to draw them (a dry run's default: overlays)"
+    )
     parser.add_argument("--annotator", default="owner", metavar="NAME", help="who gave them (default: %(default)s)")
     options.add_project(parser)
 
 
 def run(arguments: argparse.Namespace) -> options.Report:
     from histoloop.cli.opening import open_project, open_workspace
-    from histoloop.exchange.label_import import import_labels
 
     with open_workspace(arguments) as client:
-        count = import_labels(open_project(client, arguments), arguments.path)
-    return options.Report(f"Imported {count:,} labels.", {"labels": count})
+        project = open_project(client, arguments)
+        if arguments.path is None:
+            if arguments.undo:
+                project.undo_import(arguments.undo)
+            found = project.imports()
+            lines = [f"{each.id}  {each.labels:>7,} labels  {each.name}{'  (undone)' * each.undone}" for each in found]
+            return options.Report("\n".join(lines) or "No imports yet.", [*map(asdict, found)])
+        by_site: dict[str, dict[str, str | None]] = {}
+        for site, text in arguments.site_map:
+            by_site.setdefault(site, {}).update([_pair(text)])
+        report = project.import_labels(
+            arguments.path,
+            slide=arguments.slide,
+            mapping=dict(arguments.map),
+            site_mapping=by_site,
+            dry_run=arguments.dry_run,
+        )
+        folder = arguments.overlays or (Path("overlays") if arguments.dry_run else None)
+        overlays = report.save_overlays(folder) if folder else []
+    data = {name: value for name, value in vars(report).items() if not name.startswith("_")}
+    return options.Report("\n".join([str(report), *map(str, overlays)]), data | {"overlays": overlays})
+
+
+def _pair(text: str) -> tuple[str, str | None]:
+    from histoloop.errors import InvalidInput
+
+    theirs, equals, ours = text.partition("=")
+    if not equals:
+        raise InvalidInput(f"{text!r} is no mapping. Write THEIRS=OURS, such as CaP=tumour.")
+    return theirs, ours.strip() or None

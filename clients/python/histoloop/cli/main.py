@@ -3,21 +3,23 @@
 import argparse
 import json
 import os
+import signal
 import sys
 import warnings
 from collections.abc import Sequence
 
-from histoloop.cli import add, doctor, embed, export, import_, predict, serve, simulate, status
+from histoloop.cli import add, doctor, embed, export, import_, predict, quality, serve, simulate, status
 from histoloop.cli.options import DEFAULT_WORKSPACE
 from histoloop.errors import Error, InputWarning
 from histoloop.version import __version__
 
-_COMMANDS = (add, predict, import_, export, status, simulate, embed, serve, doctor)
+_COMMANDS = (add, quality, predict, import_, export, status, simulate, embed, serve, doctor)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = _parser().parse_args(argv)
+    arguments = argparse.Namespace(json=False)
     try:
+        arguments = _parser().parse_args(argv)
         with warnings.catch_warnings():
             warnings.simplefilter("default", InputWarning)
             warnings.showwarning = lambda message, *_, **__: print(f"warning: {message}", file=sys.stderr)
@@ -32,6 +34,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 130
     print(json.dumps(report.data, indent=2, default=str) if arguments.json else report.text)
     return 0 if report.ok else 1
+
+
+def command() -> int:
+    """The process's entry point. Being terminated cleans up as Ctrl-C does."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    return main()
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -1,9 +1,11 @@
 """The options and the kind of result that subcommands share."""
 
 import argparse
+from pathlib import Path
 from typing import Any, NamedTuple
 
 DEFAULT_WORKSPACE = "./histoloop-workspace"
+LABEL_FORMATS = ("csv", "parquet", "geojson", "folders")
 SCRATCH_WORKSPACE = "a temporary folder"
 
 
@@ -21,6 +23,11 @@ def positive(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above zero")
     return int(text)
+
+
+def place_for(stem: Path, kind: str) -> Path:
+    """A table is a file, and every other format a folder."""
+    return stem.with_suffix(f".{kind}") if kind in ("csv", "parquet") else stem
 
 
 def add_project(parser: argparse.ArgumentParser) -> None:
@@ -49,3 +56,15 @@ def cut(arguments: argparse.Namespace) -> dict[str, Any]:
 
     encoder = Encoder(arguments.encoder or "default", arguments.precision)
     return {"encoder": encoder, "patch_size": arguments.patch_size, "mpp": arguments.mpp}
+
+
+def add_settings(parser: argparse.ArgumentParser) -> None:
+    add_cut(parser)
+    parser.add_argument(
+        "--no-quality-control", action="store_true", help="hold no patch back as pen, blur, fold or glass"
+    )
+
+
+def settings(arguments: argparse.Namespace) -> dict[str, Any]:
+    """The keyword arguments for what `add_settings` parsed."""
+    return cut(arguments) | {"quality_control": not arguments.no_quality_control}

@@ -1,6 +1,8 @@
 """Compare strategies on a folder whose subfolders name the classes, and plot their learning curves."""
 
 import argparse
+import contextlib
+import itertools
 import uuid
 from dataclasses import asdict
 from pathlib import Path
@@ -26,7 +28,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="hold out whole slides: what this, or its first (group), matches in a file's path names its slide",
     )
     parser.add_argument("--out", type=Path, default=Path("simulation"), metavar="DIR", help=default)
-    options.add_cut(parser)
+    options.add_settings(parser)
 
 
 def run(arguments: argparse.Namespace) -> options.Report:
@@ -47,15 +49,15 @@ def run(arguments: argparse.Namespace) -> options.Report:
     arguments.out.mkdir(parents=True, exist_ok=True)
     points: list[Point] = []
     run_id = uuid.uuid4().hex[:6]
-    with open_scratch(arguments) as client:
+    with open_scratch(arguments) as client, contextlib.ExitStack() as made:
+        projects = []
         # All at once, so that a misspelt strategy is refused before any work.
-        projects = [
-            client.create_project(
-                f"{strategy}-{seed}-{run_id}", names, strategy=strategy, seed=seed, **options.cut(arguments)
+        for seed, strategy in itertools.product(range(arguments.seeds), dict.fromkeys(arguments.strategy)):
+            name = f"{strategy}-{seed}-{run_id}"
+            projects.append(
+                client.create_project(name, names, strategy=strategy, seed=seed, **options.settings(arguments))
             )
-            for seed in range(arguments.seeds)
-            for strategy in dict.fromkeys(arguments.strategy)
-        ]
+            made.callback(client.delete_project, name)
         for project in tqdm(projects, "simulate", unit="run", disable=None):
             points += learning_curve(project, splits[project.seed], classes, arguments.budget, arguments.batch_size)
     title = f"{arguments.folder.resolve().name}: {'whole slides held out' if groups else 'random split'}"

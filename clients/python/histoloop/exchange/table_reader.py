@@ -2,18 +2,34 @@
 
 import csv
 import io
+import itertools
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from histoloop.errors import InvalidInput
+from histoloop.exchange.documents import read_bytes
 from histoloop.exchange.table_writer import FORMULA
 
-LARGEST_FILE_BYTES = 1 << 30
+SUFFIXES = (".csv", ".tsv", ".txt", ".parquet", ".xlsx", ".xlsm", ".xls", ".ods")
+SLIDE_HEADINGS = (
+    "source",
+    "file",
+    "filename",
+    "filepath",
+    "path",
+    "slidename",
+    "slideid",
+    "image",
+    "imagename",
+    "imageid",
+    "wsi",
+)
 _SEPARATORS = ",;\t|"
 _MOST_TITLE_ROWS = 50
 _NUMBER = re.compile(r"[+-]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][+-]?[0-9]{1,2})?")
+_UNIT = re.compile(r"\s*([uµμ]m(/px|/pixel)?|px)$", re.IGNORECASE)
 _THOUSANDS_OR_DECIMALS = re.compile(r"[1-9][0-9]{0,2}[.,][0-9]{3}")
 
 Lines = Iterator[tuple[int, list[str]]]
@@ -30,58 +46,72 @@ class Row:
     def __getitem__(self, column: str) -> str:
         return self.cells.get(column, "")
 
-    def number(self, column: str) -> float:
-        text = self[column]
-        if _THOUSANDS_OR_DECIMALS.fullmatch(text):
-            raise self.error(
-                f"{column} is {text!r}, in which the mark may set off thousands or decimals. Write it plainly."
-            )
+    def number(self, column: str, *, small: bool = False) -> float:
+        """With `small` it is known to be under 1,000, so a mark in it can only be a decimal one."""
+        text = _UNIT.sub("", self[column])
+        if not small and _THOUSANDS_OR_DECIMALS.fullmatch(text):
+            raise self.error(f"{column} is {text!r}, whose mark may set off thousands or decimals. Write it plainly.")
         if not _NUMBER.fullmatch(text):
-            raise self.error(f"{column} is {text!r}. Write a plain number.")
+            raise self.error(f"{column} is {self[column]!r}. Write a plain number.")
         return float(text.replace(",", "."))
 
     def error(self, problem: str) -> InvalidInput:
         return InvalidInput(f"{self.path}, line {self.line}: {problem}")
 
 
-def read_bytes(path: Path) -> bytes:
-    try:
-        if path.stat().st_size > LARGEST_FILE_BYTES:
-            raise InvalidInput(f"{path} is larger than 1 GiB, the most that is read. Split it.")
-        return path.read_bytes()
-    except OSError as error:
-        raise InvalidInput(f"{path} cannot be read ({error.strerror}). Check the path.") from error
-
-
 def read_table(path: Path, columns: Mapping[str, Collection[str]], required: Collection[str]) -> list[Row]:
     """`columns` gives the other headings that each of our columns may have, in lower case without punctuation."""
     ours = {spelling: name for name, others in columns.items() for spelling in (_folded(name), *others)}
+    best: tuple[tuple[int, int], int, list[str], Lines] | None = None
     for lines in _readings(path):
-        for line, cells in lines:
+        top: list[tuple[int, list[str]]] = []
+        problem = _fill(top, lines)
+        for position, (line, cells) in enumerate(top):
             headings = _headings(cells, ours)
-            if set(required) <= set(headings) and (any(cells[1:]) or len(required) == 1):
-                if twice := sorted({heading for heading in headings if heading and headings.count(heading) > 1}):
-                    raise Row(path, line, {}).error(f"two columns are headed {twice[0]!r}. Rename or remove one.")
-                return [_row(path, *found, headings) for found in lines if any(found[1]) and found[1] != cells]
-            if line > _MOST_TITLE_ROWS:
-                break
-    raise InvalidInput(
-        f"{path} has no row of headings with {' and '.join(map(repr, required))}. Add one above the data."
-    )
+            # A title may hold one of our words too, but the headings hold more.
+            fit = len(set(headings) & set(columns)), sum(map(bool, cells))
+            if set(required) <= set(headings) and (best is None or fit > best[0]):
+                best = fit, line, cells, _rest(top[position + 1 :], problem, lines)
+    if best is None:
+        raise InvalidInput(
+            f"{path} has no row of headings with {' and '.join(map(repr, required))}. Add one above the data."
+        )
+    _, line, cells, lines = best
+    headings = _headings(cells, ours)
+    if twice := sorted({heading for heading in headings if heading and headings.count(heading) > 1}):
+        raise Row(path, line, {}).error(f"two columns are headed {twice[0]!r}. Rename or remove one.")
+    return [_row(path, *found, headings) for found in lines if any(found[1]) and found[1] != cells]
+
+
+def _fill(top: list[tuple[int, list[str]]], lines: Lines) -> InvalidInput | None:
+    """An error matters only if this turns out to be the right way to read the file."""
+    try:
+        top.extend(itertools.islice(lines, _MOST_TITLE_ROWS))
+    except InvalidInput as error:
+        return error
+    return None
+
+
+def _rest(top: Sequence[tuple[int, list[str]]], problem: InvalidInput | None, lines: Lines) -> Lines:
+    if problem:
+        raise problem
+    yield from itertools.chain(top, lines)
 
 
 def _headings(cells: Sequence[str], ours: Mapping[str, str]) -> list[str]:
-    # Where a column has our own name, one that merely could mean the same keeps its heading.
-    exact = {ours[folded] for folded in map(_folded, cells) if folded in ours and folded == _folded(ours[folded])}
-    names = [ours.get(_folded(cell), cell) for cell in cells]
-    return [
-        cell if name in exact and _folded(cell) != _folded(name) else name
-        for cell, name in zip(cells, names, strict=True)
-    ]
+    """Of several columns that could be one of ours, the likeliest is taken, and the others keep their headings."""
+    folded = [_folded(cell) for cell in cells]
+    taken: dict[str, str] = {}
+    for spelling, name in ours.items():
+        if spelling in folded:
+            taken.setdefault(name, spelling)
+    return [ours[key] if key in taken.values() else cell for cell, key in zip(cells, folded, strict=True)]
 
 
 def _row(path: Path, line: int, cells: Sequence[str], headings: Sequence[str]) -> Row:
-    row = Row(path, line, {heading: cell for heading, cell in zip(headings, cells, strict=False) if heading})
+    row = Row(
+        path, line, {heading: cell for heading, cell in itertools.zip_longest(headings, cells, fillvalue="") if heading}
+    )
     if any(cells[len(headings) :]):
         raise row.error("it has more cells than there are headings. Put quotes round a cell that holds the separator.")
     return row
@@ -93,6 +123,11 @@ def _readings(path: Path) -> Iterator[Lines]:
     if path.suffix.lower() == ".parquet":
         yield _parquet(path, content)
         return
+    if content.startswith(b"PK") or path.suffix.lower() in (".xls", ".ods"):
+        from histoloop.exchange.workbook import sheets
+
+        yield from sheets(path, content)
+        return
     try:
         text = content.decode("utf-8-sig")
     except UnicodeDecodeError as error:
@@ -102,7 +137,7 @@ def _readings(path: Path) -> Iterator[Lines]:
 
 
 def _separated(path: Path, text: str, separator: str) -> Lines:
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=True)
     try:
         for cells in reader:
             stripped = [cell.strip() for cell in cells]

@@ -17,31 +17,24 @@ from histoloop.errors import InvalidInput
 FORMULA = re.compile(r"'*\s*[=+\-@\t\r]")
 
 
-def check_table_name(path: Path) -> None:
-    if path.suffix.lower() not in (".csv", ".parquet"):
-        raise InvalidInput(f"{path} names no table format. End it in .csv or .parquet.")
-
-
-def write_table(pages: Iterable[pa.Table], path: Path) -> int:
-    """There must be at least one page. Gives the number of rows."""
-    check_table_name(path)
+def write_table(pages: Iterable[pa.Table], path: Path, kind: str) -> Path:
+    """As "csv" or "parquet". There must be at least one page."""
     pages = iter(pages)
-    first, rows = next(pages), 0
+    first = next(pages)
+    pages = itertools.chain([first], pages)
     with replacing(path) as partial:
-        if path.suffix.lower() == ".parquet":
+        if kind == "parquet":
             with pq.ParquetWriter(partial, first.schema) as writer:
-                for page in itertools.chain([first], pages):
+                for page in pages:
                     writer.write_table(page)
-                    rows += len(page)
-            return rows
-        # Without the byte-order mark, Excel does not read UTF-8.
-        with partial.open("w", encoding="utf-8-sig", newline="") as file:
-            lines = csv.writer(file)
-            lines.writerow(map(_as_text, first.column_names))
-            for page in itertools.chain([first], pages):
-                lines.writerows(zip(*map(_cells, page.columns), strict=True))
-                rows += len(page)
-        return rows
+        else:
+            # Without the byte-order mark, Excel does not read UTF-8.
+            with partial.open("w", encoding="utf-8-sig", newline="") as file:
+                lines = csv.writer(file)
+                lines.writerow(map(_as_text, first.column_names))
+                for page in pages:
+                    lines.writerows(zip(*map(_cells, page.columns), strict=True))
+    return path
 
 
 @contextmanager

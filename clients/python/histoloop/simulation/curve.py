@@ -26,14 +26,14 @@ def learning_curve(
     """A point after each batch, until the budget or the pool is spent. The project must be new."""
     adding = project.add(split.pool)
     adding.wait()
-    pooled = {item.image_id for item in adding.inputs()}
+    pooled = {item.image.id for item in adding.inputs() if item.image}
     test, spent = split.test, 0
     while spent < budget and (batch := project.next_batch(min(batch_size, budget - spent))):
         project.label({patch.id: classes[patch.source] for patch in batch})
         job = project.predict(test)
         table = job.wait()
         if not spent:
-            test = _fair([(item.source, item.image_id) for item in job.inputs() if item.image_id], pooled)
+            test = _fair([(item.source, item.image.id) for item in job.inputs() if item.image], pooled)
         spent += len(batch)
         kept = set(test)
         predicted = zip(table["source"].to_pylist(), table["label"].to_pylist(), strict=True)

@@ -9,6 +9,7 @@ from statistics import fmean, stdev
 import numpy as np
 import pyarrow as pa
 
+from histoloop.exchange.extra import needing_files_extra
 from histoloop.exchange.table_writer import write_table
 from histoloop.plotting import new_figure
 from histoloop.simulation.curve import Point
@@ -46,8 +47,8 @@ def as_text(points: Sequence[Point]) -> str:
 
 def save(points: Sequence[Point], title: str, folder: Path) -> list[Path]:
     table, picture = folder / "curves.csv", folder / "curves.png"
-    write_table([pa.Table.from_pylist([asdict(point) for point in points])], table)
-    with new_figure(picture, (7, 4.5)) as figure:
+    write_table([pa.Table.from_pylist([asdict(point) for point in points])], table, "csv")
+    with needing_files_extra(), new_figure(picture, (7, 4.5)) as figure:
         axes = figure.subplots()
         for strategy in dict.fromkeys(point.strategy for point in points):
             curve = [(a.labels, 100 * a.mean, 100 * a.deviation) for a in averages(points) if a.strategy == strategy]

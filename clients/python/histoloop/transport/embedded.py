@@ -43,9 +43,24 @@ def prepare_folder(given: str | os.PathLike[str]) -> Path:
     return folder
 
 
+def identity(path: Path) -> list[int] | None:
+    """Stays with a file or folder for as long as it is not replaced."""
+    try:
+        state = path.stat()
+    except FileNotFoundError:
+        return None
+    return [state.st_dev, state.st_ino]
+
+
+def last_words(folder: Path) -> str:
+    log = folder / LOG_FILE
+    return "".join(log.read_text(errors="replace").strip().splitlines()[-1:]) if log.is_file() else ""
+
+
 class EmbeddedServer:
     def __init__(self, folder: str | os.PathLike[str]) -> None:
         self.folder = prepare_folder(folder)
+        self._identity = identity(self.folder)
         self._child: subprocess.Popen[bytes] | None = None
 
     def endpoints(self) -> Iterator[Endpoint]:
@@ -61,17 +76,17 @@ class EmbeddedServer:
             except FileNotFoundError:
                 pass
             else:
-                yield Endpoint(published["address"], published["token"])
+                # A copy of an open workspace has the original's address.
+                if published["folder"] == identity(self.folder):
+                    yield Endpoint(published["address"], published["token"])
             if self._child is None or self._child.returncode is not None:
                 if started and self._child and self._child.returncode:
                     break
                 self._start()
                 started = True
             time.sleep(0.02)
-        log = self.folder / LOG_FILE
-        last_words = "".join(log.read_text(errors="replace").strip().splitlines()[-1:])
         raise SetupError(
-            f"The server of {self.folder} did not start. {last_words} (Its log is {log}; "
+            f"The server of {self.folder} did not start. {last_words(self.folder)} (Its log is {LOG_FILE} there; "
             "`histoloop doctor` checks the installation.)"
         )
 
@@ -80,6 +95,8 @@ class EmbeddedServer:
             self._child.wait()
 
     def _start(self) -> None:
+        if identity(self.folder) != self._identity:
+            raise SetupError(f"The workspace {self.folder} has been moved or deleted. Connect to it where it is now.")
         with (self.folder / LOG_FILE).open("ab") as log:
             self._child = subprocess.Popen(
                 [*SERVER_COMMAND, "orchestrator", "--workspace", self.folder, "--exit-when-idle"],

@@ -3,13 +3,13 @@
 import json
 import os
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from histoloop.errors import InputWarning, InvalidInput
-from histoloop.records import Encoder, EncoderInfo, JobInput, JobStatus
+from histoloop.records import Encoder, EncoderInfo, ImageInfo, JobInput, JobStatus
 from histoloop.v1 import resources_pb2 as pb
 
 if TYPE_CHECKING:
@@ -30,13 +30,18 @@ def arguments_of(call: str) -> Iterator[None]:
         ) from error
 
 
-def sources(paths: Paths, mpp: float | None) -> list[pb.Source]:
+def sources(paths: Paths, mpp: float | None, region: pb.Region | None = None) -> list[pb.Source]:
     given = [os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
     if not given or not all(given):
         raise InvalidInput("No path was given. Name a slide, an image or a folder.")
+    if region and len(given) > 1:
+        raise InvalidInput("A region belongs to one slide. For several, list their regions in a manifest.")
     if mpp is not None and not mpp > 0:
         raise InvalidInput(f"mpp is {mpp}. Give the micrometres per pixel, for example 0.25 for a 40× scan.")
-    return [pb.Source(given=path, path=str(Path(path).expanduser().absolute()), mpp=mpp or 0) for path in given]
+    return [
+        pb.Source(given=path, path=str(Path(path).expanduser().absolute()), mpp=mpp or 0, region=region)
+        for path in given
+    ]
 
 
 def encoder_choice(encoder: Encoder | PathLike, share_login: bool) -> pb.EncoderChoice:
@@ -75,10 +80,22 @@ def job_status(job: pb.Job) -> JobStatus:
 
 
 def job_input(item: pb.JobInput) -> JobInput:
-    values = {name: getattr(item, name) for name in JobInput.__dataclass_fields__}
-    values["outcome"] = _word(pb.Outcome.Name(item.outcome))
-    values["mpp"] = item.mpp or None
-    return JobInput(**values)
+    image = image_info(item.image) if item.HasField("image") else None
+    return JobInput(item.source, _word(pb.Outcome.Name(item.outcome)), item.message, item.patches, image)
+
+
+def image_info(image: pb.Image) -> ImageInfo:
+    same = ("id", "source", "width", "height", "mpp_origin", "patch_width", "patch_height", "patches", "has_region")
+    return ImageInfo(
+        **{name: getattr(image, name) for name in same},
+        bounds=tuple(image.bounds),
+        mpp=image.mpp or None,
+        patient=image.row.patient,
+        site=image.row.site,
+        label=image.row.label,
+        columns=dict(sorted(image.row.columns.items())),
+        dicom=json.loads(image.dicom_json or "{}"),
+    )
 
 
 def table(parquet: bytes) -> "pa.Table":
@@ -86,6 +103,23 @@ def table(parquet: bytes) -> "pa.Table":
     import pyarrow.parquet as pq
 
     return pq.ParquetFile(pa.BufferReader(parquet)).read()
+
+
+def label_table(labels: Sequence[pb.Label]) -> "pa.Table":
+    import pyarrow as pa
+
+    patches = [label.patch for label in labels]
+    return pa.table(
+        {
+            "source": pa.array([patch.source for patch in patches], pa.string()),
+            "x": pa.array([patch.x for patch in patches], pa.int32()),
+            "y": pa.array([patch.y for patch in patches], pa.int32()),
+            "size": pa.array([max(patch.width, patch.height) for patch in patches], pa.int32()),
+            "label": pa.array([label.answer for label in labels], pa.string()),
+            "annotator": pa.array([label.annotator for label in labels], pa.string()),
+            "id": pa.array([patch.id for patch in patches], pa.string()),
+        }
+    )
 
 
 def joined(tables: Iterable["pa.Table"]) -> "pa.Table":

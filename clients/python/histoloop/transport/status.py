@@ -16,6 +16,7 @@ _CODES: dict[type[errors.Error], grpc.StatusCode] = {
     errors.JobFailed: grpc.StatusCode.ABORTED,
 }
 _ERRORS = {code: kind for kind, code in _CODES.items()}
+_ERRORS[grpc.StatusCode.RESOURCE_EXHAUSTED] = errors.InvalidInput
 # A server that is shutting down cancels the calls that reach it.
 _ERRORS[grpc.StatusCode.CANCELLED] = errors.Unavailable
 
@@ -25,4 +26,6 @@ def code_of(error: errors.Error) -> grpc.StatusCode:
 
 
 def error_of(failure: grpc.RpcError) -> errors.Error:
-    return _ERRORS.get(failure.code(), errors.Error)(failure.details())
+    too_large = failure.code() == grpc.StatusCode.RESOURCE_EXHAUSTED
+    advice = ". One call carries at most 256 MiB: send it in parts." if too_large else ""
+    return _ERRORS.get(failure.code(), errors.Error)(f"{failure.details()}{advice}")

@@ -26,7 +26,7 @@ from histoloop.v1 import resources_pb2 as histoloop_dot_v1_dot_resources__pb2
 from histoloop.v1 import tensor_pb2 as histoloop_dot_v1_dot_tensor__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bhistoloop/v1/features.proto\x12\x0chistoloop.v1\x1a\x1chistoloop/v1/resources.proto\x1a\x19histoloop/v1/tensor.proto\"\x9c\x01\n\tImageFile\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04path\x18\x02 \x01(\t\x12\x12\n\nsize_bytes\x18\x03 \x01(\x03\x12\x13\n\x0bmodified_ns\x18\x04 \x01(\x03\x12\r\n\x05width\x18\x05 \x01(\x05\x12\x0e\n\x06height\x18\x06 \x01(\x05\x12\x0f\n\x07is_tile\x18\x07 \x01(\x08\x12\r\n\x05mpp_x\x18\x08 \x01(\x01\x12\r\n\x05mpp_y\x18\t \x01(\x01\"Z\n\x07Regions\x12%\n\x04\x66ile\x18\x01 \x01(\x0b\x32\x17.histoloop.v1.ImageFile\x12(\n\nrectangles\x18\x02 \x01(\x0b\x32\x14.histoloop.v1.Tensor\"-\n\x0b\x46ileFailure\x12\r\n\x05index\x18\x01 \x01(\x05\x12\x0f\n\x07message\x18\x02 \x01(\t\"\x1a\n\x18GetFeaturesDeviceRequest\"+\n\x19GetFeaturesDeviceResponse\x12\x0e\n\x06\x64\x65vice\x18\x01 \x01(\t\"D\n\x15PrepareEncoderRequest\x12+\n\x06\x63hoice\x18\x01 \x01(\x0b\x32\x1b.histoloop.v1.EncoderChoice\"@\n\x16PrepareEncoderResponse\x12&\n\x07\x65ncoder\x18\x01 \x01(\x0b\x32\x15.histoloop.v1.Encoder\"\"\n\x11ProbeFilesRequest\x12\r\n\x05paths\x18\x01 \x03(\t\"i\n\x12ProbeFilesResponse\x12&\n\x05\x66iles\x18\x01 \x03(\x0b\x32\x17.histoloop.v1.ImageFile\x12+\n\x08\x66\x61ilures\x18\x02 \x03(\x0b\x32\x19.histoloop.v1.FileFailure\"\x85\x01\n\x10PlanSlideRequest\x12%\n\x04\x66ile\x18\x01 \x01(\x0b\x32\x17.histoloop.v1.ImageFile\x12\x15\n\rpatch_size_px\x18\x02 \x01(\x05\x12\x0b\n\x03mpp\x18\x03 \x01(\x01\x12\x10\n\x08plan_key\x18\x04 \x01(\t\x12\x14\n\x0coverview_key\x18\x05 \x01(\t\"=\n\x11PlanSlideResponse\x12(\n\nrectangles\x18\x01 \x01(\x0b\x32\x14.histoloop.v1.Tensor\"y\n\x11\x45mbedShardRequest\x12\x12\n\nencoder_id\x18\x01 \x01(\t\x12\x15\n\rpatch_size_px\x18\x02 \x01(\x05\x12&\n\x07regions\x18\x03 \x03(\x0b\x32\x15.histoloop.v1.Regions\x12\x11\n\tshard_key\x18\x04 \x01(\t\"A\n\x12\x45mbedShardResponse\x12+\n\x08\x66\x61ilures\x18\x01 \x03(\x0b\x32\x19.histoloop.v1.FileFailure\"R\n\x11\x43utPatchesRequest\x12&\n\x07regions\x18\x01 \x03(\x0b\x32\x15.histoloop.v1.Regions\x12\x15\n\rpatch_size_px\x18\x02 \x01(\x05\"O\n\x12\x43utPatchesResponse\x12\x0c\n\x04pngs\x18\x01 \x03(\x0c\x12+\n\x08\x66\x61ilures\x18\x02 \x03(\x0b\x32\x19.histoloop.v1.FileFailure2\x95\x04\n\x0f\x46\x65\x61turesService\x12\x64\n\x11GetFeaturesDevice\x12&.histoloop.v1.GetFeaturesDeviceRequest\x1a\'.histoloop.v1.GetFeaturesDeviceResponse\x12[\n\x0ePrepareEncoder\x12#.histoloop.v1.PrepareEncoderRequest\x1a$.histoloop.v1.PrepareEncoderResponse\x12O\n\nProbeFiles\x12\x1f.histoloop.v1.ProbeFilesRequest\x1a .histoloop.v1.ProbeFilesResponse\x12L\n\tPlanSlide\x12\x1e.histoloop.v1.PlanSlideRequest\x1a\x1f.histoloop.v1.PlanSlideResponse\x12O\n\nEmbedShard\x12\x1f.histoloop.v1.EmbedShardRequest\x1a .histoloop.v1.EmbedShardResponse\x12O\n\nCutPatches\x12\x1f.histoloop.v1.CutPatchesRequest\x1a .histoloop.v1.CutPatchesResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bhistoloop/v1/features.proto\x12\x0chistoloop.v1\x1a\x1chistoloop/v1/resources.proto\x1a\x19histoloop/v1/tensor.proto\"\x81\x02\n\tImageFile\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04path\x18\x02 \x01(\t\x12\x12\n\nsize_bytes\x18\x03 \x01(\x03\x12\x13\n\x0bmodified_ns\x18\x04 \x01(\x03\x12\r\n\x05width\x18\x05 \x01(\x05\x12\x0e\n\x06height\x18\x06 \x01(\x05\x12\x0f\n\x07is_tile\x18\x07 \x01(\x08\x12\r\n\x05mpp_x\x18\x08 \x01(\x01\x12\r\n\x05mpp_y\x18\t \x01(\x01\x12\x10\n\x08\x62ounds_x\x18\n \x01(\x05\x12\x10\n\x08\x62ounds_y\x18\x0b \x01(\x05\x12\x14\n\x0c\x62ounds_width\x18\x0c \x01(\x05\x12\x15\n\rbounds_height\x18\r \x01(\x05\x12\x12\n\ndicom_json\x18\x0e \x01(\t\"Z\n\x07Regions\x12%\n\x04\x66ile\x18\x01 \x01(\x0b\x32\x17.histoloop.v1.ImageFile\x12(\n\nrectangles\x18\x02 \x01(\x0b\x32\x14.histoloop.v1.Tensor\"-\n\x0b\x46ileFailure\x12\r\n\x05index\x18\x01 \x01(\x05\x12\x0f\n\x07message\x18\x02 \x01(\t\"\x1a\n\x18GetFeaturesDeviceRequest\"+\n\x19GetFeaturesDeviceResponse\x12\x0e\n\x06\x64\x65vice\x18\x01 \x01(\t\"D\n\x15PrepareEncoderRequest\x12+\n\x06\x63hoice\x18\x01 \x01(\x0b\x32\x1b.histoloop.v1.EncoderChoice\"@\n\x16PrepareEncoderResponse\x12&\n\x07\x65ncoder\x18\x01 \x01(\x0b\x32\x15.histoloop.v1.Encoder\"\"\n\x11ProbeFilesRequest\x12\r\n\x05paths\x18\x01 \x03(\t\"i\n\x12ProbeFilesResponse\x12&\n\x05\x66iles\x18\x01 \x03(\x0b\x32\x17.histoloop.v1.ImageFile\x12+\n\x08\x66\x61ilures\x18\x02 \x03(\x0b\x32\x19.histoloop.v1.FileFailure\"\xa0\x01\n\x10PlanSlideRequest\x12%\n\x04\x66ile\x18\x01 \x01(\x0b\x32\x17.histoloop.v1.ImageFile\x12\x13\n\x0bpatch_width\x18\x02 \x01(\x05\x12\x14\n\x0cpatch_height\x18\x03 \x01(\x05\x12\x12\n\nregion_key\x18\x06 \x01(\t\x12\x10\n\x08plan_key\x18\x04 \x01(\t\x12\x14\n\x0coverview_key\x18\x05 \x01(\t\"=\n\x11PlanSlideResponse\x12(\n\nrectangles\x18\x01 \x01(\x0b\x32\x14.histoloop.v1.Tensor\"y\n\x11\x45mbedShardRequest\x12\x12\n\nencoder_id\x18\x01 \x01(\t\x12\x15\n\rpatch_size_px\x18\x02 \x01(\x05\x12&\n\x07regions\x18\x03 \x03(\x0b\x32\x15.histoloop.v1.Regions\x12\x11\n\tshard_key\x18\x04 \x01(\t\"h\n\x12\x45mbedShardResponse\x12+\n\x08\x66\x61ilures\x18\x01 \x03(\x0b\x32\x19.histoloop.v1.FileFailure\x12%\n\x07quality\x18\x02 \x01(\x0b\x32\x14.histoloop.v1.Tensor\"R\n\x11\x43utPatchesRequest\x12&\n\x07regions\x18\x01 \x03(\x0b\x32\x15.histoloop.v1.Regions\x12\x15\n\rpatch_size_px\x18\x02 \x01(\x05\"O\n\x12\x43utPatchesResponse\x12\x0c\n\x04pngs\x18\x01 \x03(\x0c\x12+\n\x08\x66\x61ilures\x18\x02 \x03(\x0b\x32\x19.histoloop.v1.FileFailure2\x95\x04\n\x0f\x46\x65\x61turesService\x12\x64\n\x11GetFeaturesDevice\x12&.histoloop.v1.GetFeaturesDeviceRequest\x1a\'.histoloop.v1.GetFeaturesDeviceResponse\x12[\n\x0ePrepareEncoder\x12#.histoloop.v1.PrepareEncoderRequest\x1a$.histoloop.v1.PrepareEncoderResponse\x12O\n\nProbeFiles\x12\x1f.histoloop.v1.ProbeFilesRequest\x1a .histoloop.v1.ProbeFilesResponse\x12L\n\tPlanSlide\x12\x1e.histoloop.v1.PlanSlideRequest\x1a\x1f.histoloop.v1.PlanSlideResponse\x12O\n\nEmbedShard\x12\x1f.histoloop.v1.EmbedShardRequest\x1a .histoloop.v1.EmbedShardResponse\x12O\n\nCutPatches\x12\x1f.histoloop.v1.CutPatchesRequest\x1a .histoloop.v1.CutPatchesResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -34,35 +34,35 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'histoloop.v1.features_pb2',
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_IMAGEFILE']._serialized_start=103
-  _globals['_IMAGEFILE']._serialized_end=259
-  _globals['_REGIONS']._serialized_start=261
-  _globals['_REGIONS']._serialized_end=351
-  _globals['_FILEFAILURE']._serialized_start=353
-  _globals['_FILEFAILURE']._serialized_end=398
-  _globals['_GETFEATURESDEVICEREQUEST']._serialized_start=400
-  _globals['_GETFEATURESDEVICEREQUEST']._serialized_end=426
-  _globals['_GETFEATURESDEVICERESPONSE']._serialized_start=428
-  _globals['_GETFEATURESDEVICERESPONSE']._serialized_end=471
-  _globals['_PREPAREENCODERREQUEST']._serialized_start=473
-  _globals['_PREPAREENCODERREQUEST']._serialized_end=541
-  _globals['_PREPAREENCODERRESPONSE']._serialized_start=543
-  _globals['_PREPAREENCODERRESPONSE']._serialized_end=607
-  _globals['_PROBEFILESREQUEST']._serialized_start=609
-  _globals['_PROBEFILESREQUEST']._serialized_end=643
-  _globals['_PROBEFILESRESPONSE']._serialized_start=645
-  _globals['_PROBEFILESRESPONSE']._serialized_end=750
-  _globals['_PLANSLIDEREQUEST']._serialized_start=753
-  _globals['_PLANSLIDEREQUEST']._serialized_end=886
-  _globals['_PLANSLIDERESPONSE']._serialized_start=888
-  _globals['_PLANSLIDERESPONSE']._serialized_end=949
-  _globals['_EMBEDSHARDREQUEST']._serialized_start=951
-  _globals['_EMBEDSHARDREQUEST']._serialized_end=1072
-  _globals['_EMBEDSHARDRESPONSE']._serialized_start=1074
-  _globals['_EMBEDSHARDRESPONSE']._serialized_end=1139
-  _globals['_CUTPATCHESREQUEST']._serialized_start=1141
-  _globals['_CUTPATCHESREQUEST']._serialized_end=1223
-  _globals['_CUTPATCHESRESPONSE']._serialized_start=1225
-  _globals['_CUTPATCHESRESPONSE']._serialized_end=1304
-  _globals['_FEATURESSERVICE']._serialized_start=1307
-  _globals['_FEATURESSERVICE']._serialized_end=1840
+  _globals['_IMAGEFILE']._serialized_end=360
+  _globals['_REGIONS']._serialized_start=362
+  _globals['_REGIONS']._serialized_end=452
+  _globals['_FILEFAILURE']._serialized_start=454
+  _globals['_FILEFAILURE']._serialized_end=499
+  _globals['_GETFEATURESDEVICEREQUEST']._serialized_start=501
+  _globals['_GETFEATURESDEVICEREQUEST']._serialized_end=527
+  _globals['_GETFEATURESDEVICERESPONSE']._serialized_start=529
+  _globals['_GETFEATURESDEVICERESPONSE']._serialized_end=572
+  _globals['_PREPAREENCODERREQUEST']._serialized_start=574
+  _globals['_PREPAREENCODERREQUEST']._serialized_end=642
+  _globals['_PREPAREENCODERRESPONSE']._serialized_start=644
+  _globals['_PREPAREENCODERRESPONSE']._serialized_end=708
+  _globals['_PROBEFILESREQUEST']._serialized_start=710
+  _globals['_PROBEFILESREQUEST']._serialized_end=744
+  _globals['_PROBEFILESRESPONSE']._serialized_start=746
+  _globals['_PROBEFILESRESPONSE']._serialized_end=851
+  _globals['_PLANSLIDEREQUEST']._serialized_start=854
+  _globals['_PLANSLIDEREQUEST']._serialized_end=1014
+  _globals['_PLANSLIDERESPONSE']._serialized_start=1016
+  _globals['_PLANSLIDERESPONSE']._serialized_end=1077
+  _globals['_EMBEDSHARDREQUEST']._serialized_start=1079
+  _globals['_EMBEDSHARDREQUEST']._serialized_end=1200
+  _globals['_EMBEDSHARDRESPONSE']._serialized_start=1202
+  _globals['_EMBEDSHARDRESPONSE']._serialized_end=1306
+  _globals['_CUTPATCHESREQUEST']._serialized_start=1308
+  _globals['_CUTPATCHESREQUEST']._serialized_end=1390
+  _globals['_CUTPATCHESRESPONSE']._serialized_start=1392
+  _globals['_CUTPATCHESRESPONSE']._serialized_end=1471
+  _globals['_FEATURESSERVICE']._serialized_start=1474
+  _globals['_FEATURESSERVICE']._serialized_end=2007
 # @@protoc_insertion_point(module_scope)

@@ -35,6 +35,11 @@ class ImageFile(_message.Message):
     IS_TILE_FIELD_NUMBER: _builtins.int
     MPP_X_FIELD_NUMBER: _builtins.int
     MPP_Y_FIELD_NUMBER: _builtins.int
+    BOUNDS_X_FIELD_NUMBER: _builtins.int
+    BOUNDS_Y_FIELD_NUMBER: _builtins.int
+    BOUNDS_WIDTH_FIELD_NUMBER: _builtins.int
+    BOUNDS_HEIGHT_FIELD_NUMBER: _builtins.int
+    DICOM_JSON_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """The content hash."""
     path: _builtins.str
@@ -48,6 +53,13 @@ class ImageFile(_message.Message):
     mpp_x: _builtins.float
     """Micrometres per level-0 pixel; 0 when the file states none that can be believed."""
     mpp_y: _builtins.float
+    bounds_x: _builtins.int
+    """The scanned part of level 0."""
+    bounds_y: _builtins.int
+    bounds_width: _builtins.int
+    bounds_height: _builtins.int
+    dicom_json: _builtins.str
+    """As in Image."""
     def __init__(
         self,
         *,
@@ -60,10 +72,15 @@ class ImageFile(_message.Message):
         is_tile: _builtins.bool = ...,
         mpp_x: _builtins.float = ...,
         mpp_y: _builtins.float = ...,
+        bounds_x: _builtins.int = ...,
+        bounds_y: _builtins.int = ...,
+        bounds_width: _builtins.int = ...,
+        bounds_height: _builtins.int = ...,
+        dicom_json: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["height", b"height", "id", b"id", "is_tile", b"is_tile", "modified_ns", b"modified_ns", "mpp_x", b"mpp_x", "mpp_y", b"mpp_y", "path", b"path", "size_bytes", b"size_bytes", "width", b"width"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["bounds_height", b"bounds_height", "bounds_width", b"bounds_width", "bounds_x", b"bounds_x", "bounds_y", b"bounds_y", "dicom_json", b"dicom_json", "height", b"height", "id", b"id", "is_tile", b"is_tile", "modified_ns", b"modified_ns", "mpp_x", b"mpp_x", "mpp_y", b"mpp_y", "path", b"path", "size_bytes", b"size_bytes", "width", b"width"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -262,31 +279,34 @@ class PlanSlideRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     FILE_FIELD_NUMBER: _builtins.int
-    PATCH_SIZE_PX_FIELD_NUMBER: _builtins.int
-    MPP_FIELD_NUMBER: _builtins.int
+    PATCH_WIDTH_FIELD_NUMBER: _builtins.int
+    PATCH_HEIGHT_FIELD_NUMBER: _builtins.int
+    REGION_KEY_FIELD_NUMBER: _builtins.int
     PLAN_KEY_FIELD_NUMBER: _builtins.int
     OVERVIEW_KEY_FIELD_NUMBER: _builtins.int
-    patch_size_px: _builtins.int
-    mpp: _builtins.float
+    patch_width: _builtins.int
+    """Of a patch, in level-0 pixels."""
+    patch_height: _builtins.int
+    region_key: _builtins.str
+    """A stored Region to lay it over, in place of the tissue."""
     plan_key: _builtins.str
     """Where the plan and the overview are kept."""
     overview_key: _builtins.str
     @_builtins.property
-    def file(self) -> Global___ImageFile:
-        """With the scale to use in `mpp_x` and `mpp_y`."""
-
+    def file(self) -> Global___ImageFile: ...
     def __init__(
         self,
         *,
         file: Global___ImageFile | None = ...,
-        patch_size_px: _builtins.int = ...,
-        mpp: _builtins.float = ...,
+        patch_width: _builtins.int = ...,
+        patch_height: _builtins.int = ...,
+        region_key: _builtins.str = ...,
         plan_key: _builtins.str = ...,
         overview_key: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["file", b"file"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["file", b"file", "mpp", b"mpp", "overview_key", b"overview_key", "patch_size_px", b"patch_size_px", "plan_key", b"plan_key"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["file", b"file", "overview_key", b"overview_key", "patch_height", b"patch_height", "patch_width", b"patch_width", "plan_key", b"plan_key", "region_key", b"region_key"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -354,16 +374,22 @@ class EmbedShardResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     FAILURES_FIELD_NUMBER: _builtins.int
+    QUALITY_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def failures(self) -> _containers.RepeatedCompositeFieldContainer[Global___FileFailure]: ...
+    @_builtins.property
+    def quality(self) -> _tensor_pb2.Tensor:
+        """uint8 (patches, 4): pen, blur, fold and glass, each flagged above 127."""
+
     def __init__(
         self,
         *,
         failures: _abc.Iterable[Global___FileFailure] | None = ...,
+        quality: _tensor_pb2.Tensor | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["quality", b"quality"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["failures", b"failures"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["failures", b"failures", "quality", b"quality"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

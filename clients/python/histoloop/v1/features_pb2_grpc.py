@@ -100,7 +100,7 @@ class FeaturesServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def EmbedShard(self, request, context):
-        """Embeds patches and stores them as one shard, unless that shard exists.
+        """Embeds patches, scores their quality and stores them as one shard, unless that shard exists.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

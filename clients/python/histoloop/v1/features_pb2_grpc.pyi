@@ -25,7 +25,7 @@ class FeaturesServiceStub:
     PlanSlide: _grpc.UnaryUnaryMultiCallable[_features_pb2.PlanSlideRequest, _features_pb2.PlanSlideResponse]
     """Finds a slide's tissue, lays a grid of patches over it and stores an overview."""
     EmbedShard: _grpc.UnaryUnaryMultiCallable[_features_pb2.EmbedShardRequest, _features_pb2.EmbedShardResponse]
-    """Embeds patches and stores them as one shard, unless that shard exists."""
+    """Embeds patches, scores their quality and stores them as one shard, unless that shard exists."""
     CutPatches: _grpc.UnaryUnaryMultiCallable[_features_pb2.CutPatchesRequest, _features_pb2.CutPatchesResponse]
     """Cuts patches out of their files."""
 
@@ -70,7 +70,7 @@ class FeaturesServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _features_pb2.EmbedShardRequest,
         context: _grpc.ServicerContext,
     ) -> _features_pb2.EmbedShardResponse:
-        """Embeds patches and stores them as one shard, unless that shard exists."""
+        """Embeds patches, scores their quality and stores them as one shard, unless that shard exists."""
 
     @_abc_1.abstractmethod
     def CutPatches(

@@ -208,6 +208,7 @@ class CreateProjectRequest(_message.Message):
     PATCH_SIZE_PX_FIELD_NUMBER: _builtins.int
     MPP_FIELD_NUMBER: _builtins.int
     SEED_FIELD_NUMBER: _builtins.int
+    SKIP_QUALITY_CONTROL_FIELD_NUMBER: _builtins.int
     request_id: _builtins.str
     name: _builtins.str
     strategy: _builtins.str
@@ -215,6 +216,7 @@ class CreateProjectRequest(_message.Message):
     patch_size_px: _builtins.int
     mpp: _builtins.float
     seed: _builtins.int
+    skip_quality_control: _builtins.bool
     @_builtins.property
     def classes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
@@ -234,10 +236,11 @@ class CreateProjectRequest(_message.Message):
         patch_size_px: _builtins.int | None = ...,
         mpp: _builtins.float | None = ...,
         seed: _builtins.int = ...,
+        skip_quality_control: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_mpp", b"_mpp", "_patch_size_px", b"_patch_size_px", "encoder", b"encoder", "mpp", b"mpp", "patch_size_px", b"patch_size_px"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_mpp", b"_mpp", "_patch_size_px", b"_patch_size_px", "classes", b"classes", "encoder", b"encoder", "learner", b"learner", "mpp", b"mpp", "name", b"name", "patch_size_px", b"patch_size_px", "request_id", b"request_id", "seed", b"seed", "strategy", b"strategy", "strategy_options", b"strategy_options"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_mpp", b"_mpp", "_patch_size_px", b"_patch_size_px", "classes", b"classes", "encoder", b"encoder", "learner", b"learner", "mpp", b"mpp", "name", b"name", "patch_size_px", b"patch_size_px", "request_id", b"request_id", "seed", b"seed", "skip_quality_control", b"skip_quality_control", "strategy", b"strategy", "strategy_options", b"strategy_options"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__mpp: _TypeAlias = _typing.Literal["mpp"]  # noqa: Y015
     _WhichOneofArgType__mpp: _TypeAlias = _typing.Literal["_mpp", b"_mpp"]  # noqa: Y015
@@ -271,6 +274,91 @@ class CreateProjectResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___CreateProjectResponse: _TypeAlias = CreateProjectResponse  # noqa: Y015
+
+@_typing.final
+class DeleteProjectRequest(_message.Message):
+    """Names the project to delete."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
+    PROJECT_FIELD_NUMBER: _builtins.int
+    request_id: _builtins.str
+    project: _builtins.str
+    def __init__(
+        self,
+        *,
+        request_id: _builtins.str = ...,
+        project: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["project", b"project", "request_id", b"request_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DeleteProjectRequest: _TypeAlias = DeleteProjectRequest  # noqa: Y015
+
+@_typing.final
+class DeleteProjectResponse(_message.Message):
+    """Confirms the deletion."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DeleteProjectResponse: _TypeAlias = DeleteProjectResponse  # noqa: Y015
+
+@_typing.final
+class DescribeEncoderRequest(_message.Message):
+    """Names an encoder."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ENCODER_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def encoder(self) -> _resources_pb2.EncoderChoice: ...
+    def __init__(
+        self,
+        *,
+        encoder: _resources_pb2.EncoderChoice | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["encoder", b"encoder"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["encoder", b"encoder"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DescribeEncoderRequest: _TypeAlias = DescribeEncoderRequest  # noqa: Y015
+
+@_typing.final
+class DescribeEncoderResponse(_message.Message):
+    """The encoder that a new project would be pinned to."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ENCODER_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def encoder(self) -> _resources_pb2.Encoder: ...
+    def __init__(
+        self,
+        *,
+        encoder: _resources_pb2.Encoder | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["encoder", b"encoder"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["encoder", b"encoder"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DescribeEncoderResponse: _TypeAlias = DescribeEncoderResponse  # noqa: Y015
 
 @_typing.final
 class GetProjectRequest(_message.Message):
@@ -525,6 +613,157 @@ class RenameClassResponse(_message.Message):
 Global___RenameClassResponse: _TypeAlias = RenameClassResponse  # noqa: Y015
 
 @_typing.final
+class SetManifestRequest(_message.Message):
+    """A manifest's rows."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
+    PROJECT_FIELD_NUMBER: _builtins.int
+    ROWS_FIELD_NUMBER: _builtins.int
+    request_id: _builtins.str
+    project: _builtins.str
+    @_builtins.property
+    def rows(self) -> _containers.RepeatedCompositeFieldContainer[_resources_pb2.ManifestRow]: ...
+    def __init__(
+        self,
+        *,
+        request_id: _builtins.str = ...,
+        project: _builtins.str = ...,
+        rows: _abc.Iterable[_resources_pb2.ManifestRow] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["project", b"project", "request_id", b"request_id", "rows", b"rows"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SetManifestRequest: _TypeAlias = SetManifestRequest  # noqa: Y015
+
+@_typing.final
+class SetManifestResponse(_message.Message):
+    """Confirms that they are stored."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SetManifestResponse: _TypeAlias = SetManifestResponse  # noqa: Y015
+
+@_typing.final
+class CheckManifestRequest(_message.Message):
+    """Names a project."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PROJECT_FIELD_NUMBER: _builtins.int
+    project: _builtins.str
+    def __init__(
+        self,
+        *,
+        project: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["project", b"project"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CheckManifestRequest: _TypeAlias = CheckManifestRequest  # noqa: Y015
+
+@_typing.final
+class CheckManifestResponse(_message.Message):
+    """Where the manifest and the pool differ. All are empty for a project with no manifest."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    UNMATCHED_ROWS_FIELD_NUMBER: _builtins.int
+    UNMATCHED_SLIDES_FIELD_NUMBER: _builtins.int
+    OUTDATED_SLIDES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def unmatched_rows(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The `slide` of each row that names no image of the pool."""
+
+    @_builtins.property
+    def unmatched_slides(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The source of each image that no row names."""
+
+    @_builtins.property
+    def outdated_slides(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The source of each slide that was added at another scale, or with another region, than its row gives."""
+
+    def __init__(
+        self,
+        *,
+        unmatched_rows: _abc.Iterable[_builtins.str] | None = ...,
+        unmatched_slides: _abc.Iterable[_builtins.str] | None = ...,
+        outdated_slides: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["outdated_slides", b"outdated_slides", "unmatched_rows", b"unmatched_rows", "unmatched_slides", b"unmatched_slides"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CheckManifestResponse: _TypeAlias = CheckManifestResponse  # noqa: Y015
+
+@_typing.final
+class ListImagesRequest(_message.Message):
+    """Asks for a page of images."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PROJECT_FIELD_NUMBER: _builtins.int
+    PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    project: _builtins.str
+    page_token: _builtins.str
+    def __init__(
+        self,
+        *,
+        project: _builtins.str = ...,
+        page_token: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["page_token", b"page_token", "project", b"project"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListImagesRequest: _TypeAlias = ListImagesRequest  # noqa: Y015
+
+@_typing.final
+class ListImagesResponse(_message.Message):
+    """A page of images."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    IMAGES_FIELD_NUMBER: _builtins.int
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    next_page_token: _builtins.str
+    @_builtins.property
+    def images(self) -> _containers.RepeatedCompositeFieldContainer[_resources_pb2.Image]: ...
+    def __init__(
+        self,
+        *,
+        images: _abc.Iterable[_resources_pb2.Image] | None = ...,
+        next_page_token: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["images", b"images", "next_page_token", b"next_page_token"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListImagesResponse: _TypeAlias = ListImagesResponse  # noqa: Y015
+
+@_typing.final
 class AddImagesRequest(_message.Message):
     """Lists what to add."""
 
@@ -637,9 +876,12 @@ class EmbedRequest(_message.Message):
     ENCODER_FIELD_NUMBER: _builtins.int
     PATCH_SIZE_PX_FIELD_NUMBER: _builtins.int
     MPP_FIELD_NUMBER: _builtins.int
+    PROJECT_FIELD_NUMBER: _builtins.int
     request_id: _builtins.str
     patch_size_px: _builtins.int
     mpp: _builtins.float
+    project: _builtins.str
+    """Embed as this project does, in place of the three fields above; with no sources, its own images."""
     @_builtins.property
     def sources(self) -> _containers.RepeatedCompositeFieldContainer[_resources_pb2.Source]: ...
     @_builtins.property
@@ -652,10 +894,11 @@ class EmbedRequest(_message.Message):
         encoder: _resources_pb2.EncoderChoice | None = ...,
         patch_size_px: _builtins.int | None = ...,
         mpp: _builtins.float | None = ...,
+        project: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_mpp", b"_mpp", "_patch_size_px", b"_patch_size_px", "encoder", b"encoder", "mpp", b"mpp", "patch_size_px", b"patch_size_px"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_mpp", b"_mpp", "_patch_size_px", b"_patch_size_px", "encoder", b"encoder", "mpp", b"mpp", "patch_size_px", b"patch_size_px", "request_id", b"request_id", "sources", b"sources"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_mpp", b"_mpp", "_patch_size_px", b"_patch_size_px", "encoder", b"encoder", "mpp", b"mpp", "patch_size_px", b"patch_size_px", "project", b"project", "request_id", b"request_id", "sources", b"sources"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__mpp: _TypeAlias = _typing.Literal["mpp"]  # noqa: Y015
     _WhichOneofArgType__mpp: _TypeAlias = _typing.Literal["_mpp", b"_mpp"]  # noqa: Y015
@@ -988,23 +1231,26 @@ Global___ReadJobResultResponse: _TypeAlias = ReadJobResultResponse  # noqa: Y015
 
 @_typing.final
 class ReadOverviewRequest(_message.Message):
-    """Names a slide by its place among a job's inputs."""
+    """Names a slide of a job, or else of a project's pool."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
     JOB_ID_FIELD_NUMBER: _builtins.int
-    POSITION_FIELD_NUMBER: _builtins.int
+    PROJECT_FIELD_NUMBER: _builtins.int
+    IMAGE_ID_FIELD_NUMBER: _builtins.int
     job_id: _builtins.str
-    position: _builtins.int
+    project: _builtins.str
+    image_id: _builtins.str
     def __init__(
         self,
         *,
         job_id: _builtins.str = ...,
-        position: _builtins.int = ...,
+        project: _builtins.str = ...,
+        image_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["job_id", b"job_id", "position", b"position"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["image_id", b"image_id", "job_id", b"job_id", "project", b"project"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1099,18 +1345,22 @@ class Answer(_message.Message):
 
     PATCH_ID_FIELD_NUMBER: _builtins.int
     ANSWER_FIELD_NUMBER: _builtins.int
+    ANNOTATOR_FIELD_NUMBER: _builtins.int
     patch_id: _builtins.str
     answer: _builtins.str
     """A class name, "ARTIFACT" or "UNSURE"."""
+    annotator: _builtins.str
+    """In place of the request's."""
     def __init__(
         self,
         *,
         patch_id: _builtins.str = ...,
         answer: _builtins.str = ...,
+        annotator: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["answer", b"answer", "patch_id", b"patch_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["annotator", b"annotator", "answer", b"answer", "patch_id", b"patch_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1127,11 +1377,14 @@ class SubmitLabelsRequest(_message.Message):
     ANSWERS_FIELD_NUMBER: _builtins.int
     ANNOTATOR_FIELD_NUMBER: _builtins.int
     SUGGESTION_SHOWN_FIELD_NUMBER: _builtins.int
+    IMPORT_NAME_FIELD_NUMBER: _builtins.int
     request_id: _builtins.str
     project: _builtins.str
     annotator: _builtins.str
     suggestion_shown: _builtins.bool
     """The annotator saw the model's prediction before answering."""
+    import_name: _builtins.str
+    """Makes these answers an import of this name, whose id is the request's."""
     @_builtins.property
     def answers(self) -> _containers.RepeatedCompositeFieldContainer[Global___Answer]: ...
     def __init__(
@@ -1142,10 +1395,11 @@ class SubmitLabelsRequest(_message.Message):
         answers: _abc.Iterable[Global___Answer] | None = ...,
         annotator: _builtins.str = ...,
         suggestion_shown: _builtins.bool = ...,
+        import_name: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["annotator", b"annotator", "answers", b"answers", "project", b"project", "request_id", b"request_id", "suggestion_shown", b"suggestion_shown"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["annotator", b"annotator", "answers", b"answers", "import_name", b"import_name", "project", b"project", "request_id", b"request_id", "suggestion_shown", b"suggestion_shown"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1217,6 +1471,93 @@ class UndoLabelsResponse(_message.Message):
 Global___UndoLabelsResponse: _TypeAlias = UndoLabelsResponse  # noqa: Y015
 
 @_typing.final
+class ListImportsRequest(_message.Message):
+    """Names a project."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PROJECT_FIELD_NUMBER: _builtins.int
+    project: _builtins.str
+    def __init__(
+        self,
+        *,
+        project: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["project", b"project"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListImportsRequest: _TypeAlias = ListImportsRequest  # noqa: Y015
+
+@_typing.final
+class ListImportsResponse(_message.Message):
+    """Its imports."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    IMPORTS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def imports(self) -> _containers.RepeatedCompositeFieldContainer[_resources_pb2.Import]: ...
+    def __init__(
+        self,
+        *,
+        imports: _abc.Iterable[_resources_pb2.Import] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["imports", b"imports"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListImportsResponse: _TypeAlias = ListImportsResponse  # noqa: Y015
+
+@_typing.final
+class UndoImportRequest(_message.Message):
+    """Names the import to take back."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
+    PROJECT_FIELD_NUMBER: _builtins.int
+    IMPORT_ID_FIELD_NUMBER: _builtins.int
+    request_id: _builtins.str
+    project: _builtins.str
+    import_id: _builtins.str
+    def __init__(
+        self,
+        *,
+        request_id: _builtins.str = ...,
+        project: _builtins.str = ...,
+        import_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["import_id", b"import_id", "project", b"project", "request_id", b"request_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___UndoImportRequest: _TypeAlias = UndoImportRequest  # noqa: Y015
+
+@_typing.final
+class UndoImportResponse(_message.Message):
+    """Confirms the undoing."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___UndoImportResponse: _TypeAlias = UndoImportResponse  # noqa: Y015
+
+@_typing.final
 class ListLabelsRequest(_message.Message):
     """Asks for a page of labels."""
 
@@ -1224,17 +1565,21 @@ class ListLabelsRequest(_message.Message):
 
     PROJECT_FIELD_NUMBER: _builtins.int
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    CONSENSUS_FIELD_NUMBER: _builtins.int
     project: _builtins.str
     page_token: _builtins.str
+    consensus: _builtins.bool
+    """One label for each patch on which no annotators disagree, with the names of those who gave it."""
     def __init__(
         self,
         *,
         project: _builtins.str = ...,
         page_token: _builtins.str = ...,
+        consensus: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["page_token", b"page_token", "project", b"project"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["consensus", b"consensus", "page_token", b"page_token", "project", b"project"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1273,17 +1618,21 @@ class ListPatchesRequest(_message.Message):
 
     PROJECT_FIELD_NUMBER: _builtins.int
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    IMAGE_ID_FIELD_NUMBER: _builtins.int
     project: _builtins.str
     page_token: _builtins.str
+    image_id: _builtins.str
+    """Only this image's."""
     def __init__(
         self,
         *,
         project: _builtins.str = ...,
         page_token: _builtins.str = ...,
+        image_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["page_token", b"page_token", "project", b"project"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["image_id", b"image_id", "page_token", b"page_token", "project", b"project"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1298,7 +1647,7 @@ class ListPatchesResponse(_message.Message):
     PARQUET_FIELD_NUMBER: _builtins.int
     NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     parquet: _builtins.bytes
-    """One Parquet file with the columns id, source, x, y and size."""
+    """One Parquet file with the columns source, x, y, size, pen, blur, fold, glass, held and id."""
     next_page_token: _builtins.str
     def __init__(
         self,
@@ -1316,13 +1665,15 @@ Global___ListPatchesResponse: _TypeAlias = ListPatchesResponse  # noqa: Y015
 
 @_typing.final
 class ReadPatchesRequest(_message.Message):
-    """Names up to 64 patches of the pool."""
+    """Names up to 64 patches of a job's images, or else of a project's pool."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
     PROJECT_FIELD_NUMBER: _builtins.int
     PATCH_IDS_FIELD_NUMBER: _builtins.int
+    JOB_ID_FIELD_NUMBER: _builtins.int
     project: _builtins.str
+    job_id: _builtins.str
     @_builtins.property
     def patch_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     def __init__(
@@ -1330,10 +1681,11 @@ class ReadPatchesRequest(_message.Message):
         *,
         project: _builtins.str = ...,
         patch_ids: _abc.Iterable[_builtins.str] | None = ...,
+        job_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["patch_ids", b"patch_ids", "project", b"project"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["job_id", b"job_id", "patch_ids", b"patch_ids", "project", b"project"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

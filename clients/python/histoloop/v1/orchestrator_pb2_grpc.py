@@ -56,6 +56,16 @@ class OrchestratorServiceStub:
                 request_serializer=histoloop_dot_v1_dot_orchestrator__pb2.CreateProjectRequest.SerializeToString,
                 response_deserializer=histoloop_dot_v1_dot_orchestrator__pb2.CreateProjectResponse.FromString,
                 _registered_method=True)
+        self.DeleteProject = channel.unary_unary(
+                '/histoloop.v1.OrchestratorService/DeleteProject',
+                request_serializer=histoloop_dot_v1_dot_orchestrator__pb2.DeleteProjectRequest.SerializeToString,
+                response_deserializer=histoloop_dot_v1_dot_orchestrator__pb2.DeleteProjectResponse.FromString,
+                _registered_method=True)
+        self.DescribeEncoder = channel.unary_unary(
+                '/histoloop.v1.OrchestratorService/DescribeEncoder',
+                request_serializer=histoloop_dot_v1_dot_orchestrator__pb2.DescribeEncoderRequest.SerializeToString,
+                response_deserializer=histoloop_dot_v1_dot_orchestrator__pb2.DescribeEncoderResponse.FromString,
+                _registered_method=True)
         self.GetProject = channel.unary_unary(
                 '/histoloop.v1.OrchestratorService/GetProject',
                 request_serializer=histoloop_dot_v1_dot_orchestrator__pb2.GetProjectRequest.SerializeToString,
@@ -80,6 +90,21 @@ class OrchestratorServiceStub:
                 '/histoloop.v1.OrchestratorService/RenameClass',
                 request_serializer=histoloop_dot_v1_dot_orchestrator__pb2.RenameClassRequest.SerializeToString,
                 response_deserializer=histoloop_dot_v1_dot_orchestrator__pb2.RenameClassResponse.FromString,
+                _registered_method=True)
+        self.SetManifest = channel.unary_unary(
+                '/histoloop.v1.OrchestratorService/SetManifest',
+                request_serializer=histoloop_dot_v1_dot_orchestrator__pb2.SetManifestRequest.SerializeToString,
+                response_deserializer=histoloop_dot_v1_dot_orchestrator__pb2.SetManifestResponse.FromString,
+                _registered_method=True)
+        self.CheckManifest = channel.unary_unary(
+                '/histoloop.v1.OrchestratorService/CheckManifest',
+                request_serializer=histoloop_dot_v1_dot_orchestrator__pb2.CheckManifestRequest.SerializeToString,
+                response_deserializer=histoloop_dot_v1_dot_orchestrator__pb2.CheckManifestResponse.FromString,
+                _registered_method=True)
+        self.ListImages = channel.unary_unary(
+                '/histoloop.v1.OrchestratorService/ListImages',
+                request_serializer=histoloop_dot_v1_dot_orchestrator__pb2.ListImagesRequest.SerializeToString,
+                response_deserializer=histoloop_dot_v1_dot_orchestrator__pb2.ListImagesResponse.FromString,
                 _registered_method=True)
         self.AddImages = channel.unary_unary(
                 '/histoloop.v1.OrchestratorService/AddImages',
@@ -146,6 +171,16 @@ class OrchestratorServiceStub:
                 request_serializer=histoloop_dot_v1_dot_orchestrator__pb2.UndoLabelsRequest.SerializeToString,
                 response_deserializer=histoloop_dot_v1_dot_orchestrator__pb2.UndoLabelsResponse.FromString,
                 _registered_method=True)
+        self.ListImports = channel.unary_unary(
+                '/histoloop.v1.OrchestratorService/ListImports',
+                request_serializer=histoloop_dot_v1_dot_orchestrator__pb2.ListImportsRequest.SerializeToString,
+                response_deserializer=histoloop_dot_v1_dot_orchestrator__pb2.ListImportsResponse.FromString,
+                _registered_method=True)
+        self.UndoImport = channel.unary_unary(
+                '/histoloop.v1.OrchestratorService/UndoImport',
+                request_serializer=histoloop_dot_v1_dot_orchestrator__pb2.UndoImportRequest.SerializeToString,
+                response_deserializer=histoloop_dot_v1_dot_orchestrator__pb2.UndoImportResponse.FromString,
+                _registered_method=True)
         self.ListLabels = channel.unary_unary(
                 '/histoloop.v1.OrchestratorService/ListLabels',
                 request_serializer=histoloop_dot_v1_dot_orchestrator__pb2.ListLabelsRequest.SerializeToString,
@@ -207,6 +242,20 @@ class OrchestratorServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def DeleteProject(self, request, context):
+        """Deletes a project with its labels, models and jobs. Embeddings stay, for other projects.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DescribeEncoder(self, request, context):
+        """Downloads and converts an encoder if need be, and describes it.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def GetProject(self, request, context):
         """Gets a project by name.
         """
@@ -237,6 +286,28 @@ class OrchestratorServiceServicer:
 
     def RenameClass(self, request, context):
         """Renames a class; its labels follow.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def SetManifest(self, request, context):
+        """Stores a manifest's rows, in place of earlier ones for the same slides. They apply to the images in
+        the pool and to those added later.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def CheckManifest(self, request, context):
+        """Compares the stored manifest with the pool.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListImages(self, request, context):
+        """Lists the pool's images, by source.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -306,7 +377,7 @@ class OrchestratorServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def ReadOverview(self, request, context):
-        """Reads a small picture of one of a job's slides.
+        """Reads a small picture of a slide.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -333,15 +404,29 @@ class OrchestratorServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ListImports(self, request, context):
+        """Lists a project's imports, oldest first.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def UndoImport(self, request, context):
+        """Takes back every answer of an import. Answers given before or since stand.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def ListLabels(self, request, context):
-        """Lists each annotator's current answers.
+        """Lists each annotator's current answers, or what they agree on.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def ListPatches(self, request, context):
-        """Lists the pool's patches, without scores.
+        """Lists the pool's patches, with their quality scores.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -391,6 +476,16 @@ def add_OrchestratorServiceServicer_to_server(servicer, server):
                     request_deserializer=histoloop_dot_v1_dot_orchestrator__pb2.CreateProjectRequest.FromString,
                     response_serializer=histoloop_dot_v1_dot_orchestrator__pb2.CreateProjectResponse.SerializeToString,
             ),
+            'DeleteProject': grpc.unary_unary_rpc_method_handler(
+                    servicer.DeleteProject,
+                    request_deserializer=histoloop_dot_v1_dot_orchestrator__pb2.DeleteProjectRequest.FromString,
+                    response_serializer=histoloop_dot_v1_dot_orchestrator__pb2.DeleteProjectResponse.SerializeToString,
+            ),
+            'DescribeEncoder': grpc.unary_unary_rpc_method_handler(
+                    servicer.DescribeEncoder,
+                    request_deserializer=histoloop_dot_v1_dot_orchestrator__pb2.DescribeEncoderRequest.FromString,
+                    response_serializer=histoloop_dot_v1_dot_orchestrator__pb2.DescribeEncoderResponse.SerializeToString,
+            ),
             'GetProject': grpc.unary_unary_rpc_method_handler(
                     servicer.GetProject,
                     request_deserializer=histoloop_dot_v1_dot_orchestrator__pb2.GetProjectRequest.FromString,
@@ -415,6 +510,21 @@ def add_OrchestratorServiceServicer_to_server(servicer, server):
                     servicer.RenameClass,
                     request_deserializer=histoloop_dot_v1_dot_orchestrator__pb2.RenameClassRequest.FromString,
                     response_serializer=histoloop_dot_v1_dot_orchestrator__pb2.RenameClassResponse.SerializeToString,
+            ),
+            'SetManifest': grpc.unary_unary_rpc_method_handler(
+                    servicer.SetManifest,
+                    request_deserializer=histoloop_dot_v1_dot_orchestrator__pb2.SetManifestRequest.FromString,
+                    response_serializer=histoloop_dot_v1_dot_orchestrator__pb2.SetManifestResponse.SerializeToString,
+            ),
+            'CheckManifest': grpc.unary_unary_rpc_method_handler(
+                    servicer.CheckManifest,
+                    request_deserializer=histoloop_dot_v1_dot_orchestrator__pb2.CheckManifestRequest.FromString,
+                    response_serializer=histoloop_dot_v1_dot_orchestrator__pb2.CheckManifestResponse.SerializeToString,
+            ),
+            'ListImages': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListImages,
+                    request_deserializer=histoloop_dot_v1_dot_orchestrator__pb2.ListImagesRequest.FromString,
+                    response_serializer=histoloop_dot_v1_dot_orchestrator__pb2.ListImagesResponse.SerializeToString,
             ),
             'AddImages': grpc.unary_unary_rpc_method_handler(
                     servicer.AddImages,
@@ -480,6 +590,16 @@ def add_OrchestratorServiceServicer_to_server(servicer, server):
                     servicer.UndoLabels,
                     request_deserializer=histoloop_dot_v1_dot_orchestrator__pb2.UndoLabelsRequest.FromString,
                     response_serializer=histoloop_dot_v1_dot_orchestrator__pb2.UndoLabelsResponse.SerializeToString,
+            ),
+            'ListImports': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListImports,
+                    request_deserializer=histoloop_dot_v1_dot_orchestrator__pb2.ListImportsRequest.FromString,
+                    response_serializer=histoloop_dot_v1_dot_orchestrator__pb2.ListImportsResponse.SerializeToString,
+            ),
+            'UndoImport': grpc.unary_unary_rpc_method_handler(
+                    servicer.UndoImport,
+                    request_deserializer=histoloop_dot_v1_dot_orchestrator__pb2.UndoImportRequest.FromString,
+                    response_serializer=histoloop_dot_v1_dot_orchestrator__pb2.UndoImportResponse.SerializeToString,
             ),
             'ListLabels': grpc.unary_unary_rpc_method_handler(
                     servicer.ListLabels,
@@ -628,6 +748,60 @@ class OrchestratorService:
             _registered_method=True)
 
     @staticmethod
+    def DeleteProject(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/histoloop.v1.OrchestratorService/DeleteProject',
+            histoloop_dot_v1_dot_orchestrator__pb2.DeleteProjectRequest.SerializeToString,
+            histoloop_dot_v1_dot_orchestrator__pb2.DeleteProjectResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DescribeEncoder(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/histoloop.v1.OrchestratorService/DescribeEncoder',
+            histoloop_dot_v1_dot_orchestrator__pb2.DescribeEncoderRequest.SerializeToString,
+            histoloop_dot_v1_dot_orchestrator__pb2.DescribeEncoderResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
     def GetProject(request,
             target,
             options=(),
@@ -752,6 +926,87 @@ class OrchestratorService:
             '/histoloop.v1.OrchestratorService/RenameClass',
             histoloop_dot_v1_dot_orchestrator__pb2.RenameClassRequest.SerializeToString,
             histoloop_dot_v1_dot_orchestrator__pb2.RenameClassResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SetManifest(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/histoloop.v1.OrchestratorService/SetManifest',
+            histoloop_dot_v1_dot_orchestrator__pb2.SetManifestRequest.SerializeToString,
+            histoloop_dot_v1_dot_orchestrator__pb2.SetManifestResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CheckManifest(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/histoloop.v1.OrchestratorService/CheckManifest',
+            histoloop_dot_v1_dot_orchestrator__pb2.CheckManifestRequest.SerializeToString,
+            histoloop_dot_v1_dot_orchestrator__pb2.CheckManifestResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListImages(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/histoloop.v1.OrchestratorService/ListImages',
+            histoloop_dot_v1_dot_orchestrator__pb2.ListImagesRequest.SerializeToString,
+            histoloop_dot_v1_dot_orchestrator__pb2.ListImagesResponse.FromString,
             options,
             channel_credentials,
             insecure,
@@ -1103,6 +1358,60 @@ class OrchestratorService:
             '/histoloop.v1.OrchestratorService/UndoLabels',
             histoloop_dot_v1_dot_orchestrator__pb2.UndoLabelsRequest.SerializeToString,
             histoloop_dot_v1_dot_orchestrator__pb2.UndoLabelsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListImports(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/histoloop.v1.OrchestratorService/ListImports',
+            histoloop_dot_v1_dot_orchestrator__pb2.ListImportsRequest.SerializeToString,
+            histoloop_dot_v1_dot_orchestrator__pb2.ListImportsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def UndoImport(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/histoloop.v1.OrchestratorService/UndoImport',
+            histoloop_dot_v1_dot_orchestrator__pb2.UndoImportRequest.SerializeToString,
+            histoloop_dot_v1_dot_orchestrator__pb2.UndoImportResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -28,6 +28,10 @@ class OrchestratorServiceStub:
     """Reports the device that each worker really computes on."""
     CreateProject: _grpc.UnaryUnaryMultiCallable[_orchestrator_pb2.CreateProjectRequest, _orchestrator_pb2.CreateProjectResponse]
     """Creates a project and pins its encoder, which may have to be downloaded and converted first."""
+    DeleteProject: _grpc.UnaryUnaryMultiCallable[_orchestrator_pb2.DeleteProjectRequest, _orchestrator_pb2.DeleteProjectResponse]
+    """Deletes a project with its labels, models and jobs. Embeddings stay, for other projects."""
+    DescribeEncoder: _grpc.UnaryUnaryMultiCallable[_orchestrator_pb2.DescribeEncoderRequest, _orchestrator_pb2.DescribeEncoderResponse]
+    """Downloads and converts an encoder if need be, and describes it."""
     GetProject: _grpc.UnaryUnaryMultiCallable[_orchestrator_pb2.GetProjectRequest, _orchestrator_pb2.GetProjectResponse]
     """Gets a project by name."""
     ListProjects: _grpc.UnaryUnaryMultiCallable[_orchestrator_pb2.ListProjectsRequest, _orchestrator_pb2.ListProjectsResponse]
@@ -38,6 +42,14 @@ class OrchestratorServiceStub:
     """Adds a class."""
     RenameClass: _grpc.UnaryUnaryMultiCallable[_orchestrator_pb2.RenameClassRequest, _orchestrator_pb2.RenameClassResponse]
     """Renames a class; its labels follow."""
+    SetManifest: _grpc.UnaryUnaryMultiCallable[_orchestrator_pb2.SetManifestRequest, _orchestrator_pb2.SetManifestResponse]
+    """Stores a manifest's rows, in place of earlier ones for the same slides. They apply to the images in
+    the pool and to those added later.
+    """
+    CheckManifest: _grpc.UnaryUnaryMultiCallable[_orchestrator_pb2.CheckManifestRequest, _orchestrator_pb2.CheckManifestResponse]
+    """Compares the stored manifest with the pool."""
+    ListImages: _grpc.UnaryUnaryMultiCallable[_orchestrator_pb2.ListImagesRequest, _orchestrator_pb2.ListImagesResponse]
+    """Lists the pool's images, by source."""
     AddImages: _grpc.UnaryUnaryMultiCallable[_orchestrator_pb2.AddImagesRequest, _orchestrator_pb2.AddImagesResponse]
     """Starts a job that adds images to a project's pool."""
     Predict: _grpc.UnaryUnaryMultiCallable[_orchestrator_pb2.PredictRequest, _orchestrator_pb2.PredictResponse]
@@ -57,17 +69,21 @@ class OrchestratorServiceStub:
     ReadJobResult: _grpc.UnaryUnaryMultiCallable[_orchestrator_pb2.ReadJobResultRequest, _orchestrator_pb2.ReadJobResultResponse]
     """Reads one page of a finished job's table of predictions or embeddings."""
     ReadOverview: _grpc.UnaryUnaryMultiCallable[_orchestrator_pb2.ReadOverviewRequest, _orchestrator_pb2.ReadOverviewResponse]
-    """Reads a small picture of one of a job's slides."""
+    """Reads a small picture of a slide."""
     NextBatch: _grpc.UnaryUnaryMultiCallable[_orchestrator_pb2.NextBatchRequest, _orchestrator_pb2.NextBatchResponse]
     """Leases the patches that are most worth labelling."""
     SubmitLabels: _grpc.UnaryUnaryMultiCallable[_orchestrator_pb2.SubmitLabelsRequest, _orchestrator_pb2.SubmitLabelsResponse]
     """Records answers, all or none. They are on disk before the call returns."""
     UndoLabels: _grpc.UnaryUnaryMultiCallable[_orchestrator_pb2.UndoLabelsRequest, _orchestrator_pb2.UndoLabelsResponse]
     """Takes back an annotator's latest answer about each of some patches."""
+    ListImports: _grpc.UnaryUnaryMultiCallable[_orchestrator_pb2.ListImportsRequest, _orchestrator_pb2.ListImportsResponse]
+    """Lists a project's imports, oldest first."""
+    UndoImport: _grpc.UnaryUnaryMultiCallable[_orchestrator_pb2.UndoImportRequest, _orchestrator_pb2.UndoImportResponse]
+    """Takes back every answer of an import. Answers given before or since stand."""
     ListLabels: _grpc.UnaryUnaryMultiCallable[_orchestrator_pb2.ListLabelsRequest, _orchestrator_pb2.ListLabelsResponse]
-    """Lists each annotator's current answers."""
+    """Lists each annotator's current answers, or what they agree on."""
     ListPatches: _grpc.UnaryUnaryMultiCallable[_orchestrator_pb2.ListPatchesRequest, _orchestrator_pb2.ListPatchesResponse]
-    """Lists the pool's patches, without scores."""
+    """Lists the pool's patches, with their quality scores."""
     ReadPatches: _grpc.UnaryUnaryMultiCallable[_orchestrator_pb2.ReadPatchesRequest, _orchestrator_pb2.ReadPatchesResponse]
     """Reads patches' pixels."""
     FindSimilar: _grpc.UnaryUnaryMultiCallable[_orchestrator_pb2.FindSimilarRequest, _orchestrator_pb2.FindSimilarResponse]
@@ -115,6 +131,22 @@ class OrchestratorServiceServicer(metaclass=_abc_1.ABCMeta):
         """Creates a project and pins its encoder, which may have to be downloaded and converted first."""
 
     @_abc_1.abstractmethod
+    def DeleteProject(
+        self,
+        request: _orchestrator_pb2.DeleteProjectRequest,
+        context: _grpc.ServicerContext,
+    ) -> _orchestrator_pb2.DeleteProjectResponse:
+        """Deletes a project with its labels, models and jobs. Embeddings stay, for other projects."""
+
+    @_abc_1.abstractmethod
+    def DescribeEncoder(
+        self,
+        request: _orchestrator_pb2.DescribeEncoderRequest,
+        context: _grpc.ServicerContext,
+    ) -> _orchestrator_pb2.DescribeEncoderResponse:
+        """Downloads and converts an encoder if need be, and describes it."""
+
+    @_abc_1.abstractmethod
     def GetProject(
         self,
         request: _orchestrator_pb2.GetProjectRequest,
@@ -153,6 +185,32 @@ class OrchestratorServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _grpc.ServicerContext,
     ) -> _orchestrator_pb2.RenameClassResponse:
         """Renames a class; its labels follow."""
+
+    @_abc_1.abstractmethod
+    def SetManifest(
+        self,
+        request: _orchestrator_pb2.SetManifestRequest,
+        context: _grpc.ServicerContext,
+    ) -> _orchestrator_pb2.SetManifestResponse:
+        """Stores a manifest's rows, in place of earlier ones for the same slides. They apply to the images in
+        the pool and to those added later.
+        """
+
+    @_abc_1.abstractmethod
+    def CheckManifest(
+        self,
+        request: _orchestrator_pb2.CheckManifestRequest,
+        context: _grpc.ServicerContext,
+    ) -> _orchestrator_pb2.CheckManifestResponse:
+        """Compares the stored manifest with the pool."""
+
+    @_abc_1.abstractmethod
+    def ListImages(
+        self,
+        request: _orchestrator_pb2.ListImagesRequest,
+        context: _grpc.ServicerContext,
+    ) -> _orchestrator_pb2.ListImagesResponse:
+        """Lists the pool's images, by source."""
 
     @_abc_1.abstractmethod
     def AddImages(
@@ -232,7 +290,7 @@ class OrchestratorServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _orchestrator_pb2.ReadOverviewRequest,
         context: _grpc.ServicerContext,
     ) -> _orchestrator_pb2.ReadOverviewResponse:
-        """Reads a small picture of one of a job's slides."""
+        """Reads a small picture of a slide."""
 
     @_abc_1.abstractmethod
     def NextBatch(
@@ -259,12 +317,28 @@ class OrchestratorServiceServicer(metaclass=_abc_1.ABCMeta):
         """Takes back an annotator's latest answer about each of some patches."""
 
     @_abc_1.abstractmethod
+    def ListImports(
+        self,
+        request: _orchestrator_pb2.ListImportsRequest,
+        context: _grpc.ServicerContext,
+    ) -> _orchestrator_pb2.ListImportsResponse:
+        """Lists a project's imports, oldest first."""
+
+    @_abc_1.abstractmethod
+    def UndoImport(
+        self,
+        request: _orchestrator_pb2.UndoImportRequest,
+        context: _grpc.ServicerContext,
+    ) -> _orchestrator_pb2.UndoImportResponse:
+        """Takes back every answer of an import. Answers given before or since stand."""
+
+    @_abc_1.abstractmethod
     def ListLabels(
         self,
         request: _orchestrator_pb2.ListLabelsRequest,
         context: _grpc.ServicerContext,
     ) -> _orchestrator_pb2.ListLabelsResponse:
-        """Lists each annotator's current answers."""
+        """Lists each annotator's current answers, or what they agree on."""
 
     @_abc_1.abstractmethod
     def ListPatches(
@@ -272,7 +346,7 @@ class OrchestratorServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _orchestrator_pb2.ListPatchesRequest,
         context: _grpc.ServicerContext,
     ) -> _orchestrator_pb2.ListPatchesResponse:
-        """Lists the pool's patches, without scores."""
+        """Lists the pool's patches, with their quality scores."""
 
     @_abc_1.abstractmethod
     def ReadPatches(

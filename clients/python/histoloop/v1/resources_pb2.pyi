@@ -252,6 +252,7 @@ class Project(_message.Message):
     PATCH_SIZE_PX_FIELD_NUMBER: _builtins.int
     MPP_FIELD_NUMBER: _builtins.int
     SEED_FIELD_NUMBER: _builtins.int
+    QUALITY_CONTROL_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     strategy: _builtins.str
     learner: _builtins.str
@@ -259,6 +260,8 @@ class Project(_message.Message):
     """Slides are cut into squares of this many pixels, at `mpp` micrometres per pixel."""
     mpp: _builtins.float
     seed: _builtins.int
+    quality_control: _builtins.bool
+    """Patches that look like pen, blur, folds or glass are held back."""
     @_builtins.property
     def classes(self) -> _containers.RepeatedCompositeFieldContainer[Global___Class]: ...
     @_builtins.property
@@ -277,10 +280,11 @@ class Project(_message.Message):
         patch_size_px: _builtins.int = ...,
         mpp: _builtins.float = ...,
         seed: _builtins.int = ...,
+        quality_control: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["encoder", b"encoder"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["classes", b"classes", "encoder", b"encoder", "learner", b"learner", "mpp", b"mpp", "name", b"name", "patch_size_px", b"patch_size_px", "seed", b"seed", "strategy", b"strategy", "strategy_options", b"strategy_options"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["classes", b"classes", "encoder", b"encoder", "learner", b"learner", "mpp", b"mpp", "name", b"name", "patch_size_px", b"patch_size_px", "quality_control", b"quality_control", "seed", b"seed", "strategy", b"strategy", "strategy_options", b"strategy_options"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -333,7 +337,7 @@ class Patch(_message.Message):
     """The most probable class; empty until a patch has been given a class."""
     @_builtins.property
     def scores(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]:
-        """"p_<class>", "epistemic", "aleatoric" and "outlier", plus any score of the call that gave the patch."""
+        """"p_<class>", "epistemic", "aleatoric", "outlier" and "acquisition", plus any score of the call that gave the patch."""
 
     def __init__(
         self,
@@ -393,26 +397,227 @@ class Source(_message.Message):
     GIVEN_FIELD_NUMBER: _builtins.int
     PATH_FIELD_NUMBER: _builtins.int
     MPP_FIELD_NUMBER: _builtins.int
+    REGION_FIELD_NUMBER: _builtins.int
     given: _builtins.str
     """The path as the user gave it, which results repeat."""
     path: _builtins.str
     """The absolute path."""
     mpp: _builtins.float
     """The scale of a named file, or of those files in a folder that state none; 0 when not given."""
+    @_builtins.property
+    def region(self) -> Global___Region:
+        """For a file, not a folder."""
+
     def __init__(
         self,
         *,
         given: _builtins.str = ...,
         path: _builtins.str = ...,
         mpp: _builtins.float = ...,
+        region: Global___Region | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["region", b"region"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["given", b"given", "mpp", b"mpp", "path", b"path"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["given", b"given", "mpp", b"mpp", "path", b"path", "region", b"region"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Source: _TypeAlias = Source  # noqa: Y015
+
+@_typing.final
+class Region(_message.Message):
+    """The part of a slide that the user wants. It takes the place of tissue detection and quality control."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    OUTLINE_WKB_FIELD_NUMBER: _builtins.int
+    FROM_BOUNDS_FIELD_NUMBER: _builtins.int
+    MASK_PNG_FIELD_NUMBER: _builtins.int
+    outline_wkb: _builtins.bytes
+    """Outlines in level-0 pixels."""
+    from_bounds: _builtins.bool
+    """The outlines are measured from the corner of the slide's bounds, as QuPath's are."""
+    mask_png: _builtins.bytes
+    """Or else a picture of the whole slide, at any scale, that is not black where it is wanted."""
+    def __init__(
+        self,
+        *,
+        outline_wkb: _builtins.bytes = ...,
+        from_bounds: _builtins.bool = ...,
+        mask_png: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["from_bounds", b"from_bounds", "mask_png", b"mask_png", "outline_wkb", b"outline_wkb"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Region: _TypeAlias = Region  # noqa: Y015
+
+@_typing.final
+class ManifestRow(_message.Message):
+    """What a manifest says of one slide."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class ColumnsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    SLIDE_FIELD_NUMBER: _builtins.int
+    PATIENT_FIELD_NUMBER: _builtins.int
+    SITE_FIELD_NUMBER: _builtins.int
+    LABEL_FIELD_NUMBER: _builtins.int
+    MPP_FIELD_NUMBER: _builtins.int
+    COLUMNS_FIELD_NUMBER: _builtins.int
+    REGION_FIELD_NUMBER: _builtins.int
+    slide: _builtins.str
+    """The file's name or path, with or without its extension."""
+    patient: _builtins.str
+    site: _builtins.str
+    label: _builtins.str
+    mpp: _builtins.float
+    """Overrides the file's scale; 0 when not given."""
+    @_builtins.property
+    def columns(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """The manifest's other columns, by heading."""
+
+    @_builtins.property
+    def region(self) -> Global___Region:
+        """Never given back."""
+
+    def __init__(
+        self,
+        *,
+        slide: _builtins.str = ...,
+        patient: _builtins.str = ...,
+        site: _builtins.str = ...,
+        label: _builtins.str = ...,
+        mpp: _builtins.float = ...,
+        columns: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        region: Global___Region | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["region", b"region"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["columns", b"columns", "label", b"label", "mpp", b"mpp", "patient", b"patient", "region", b"region", "site", b"site", "slide", b"slide"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ManifestRow: _TypeAlias = ManifestRow  # noqa: Y015
+
+@_typing.final
+class Image(_message.Message):
+    """An image that has been read. Sizes are level-0 pixels."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    SOURCE_FIELD_NUMBER: _builtins.int
+    WIDTH_FIELD_NUMBER: _builtins.int
+    HEIGHT_FIELD_NUMBER: _builtins.int
+    BOUNDS_FIELD_NUMBER: _builtins.int
+    MPP_FIELD_NUMBER: _builtins.int
+    MPP_ORIGIN_FIELD_NUMBER: _builtins.int
+    PATCH_WIDTH_FIELD_NUMBER: _builtins.int
+    PATCH_HEIGHT_FIELD_NUMBER: _builtins.int
+    PATCHES_FIELD_NUMBER: _builtins.int
+    HAS_REGION_FIELD_NUMBER: _builtins.int
+    ROW_FIELD_NUMBER: _builtins.int
+    DICOM_JSON_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    """The content hash."""
+    source: _builtins.str
+    width: _builtins.int
+    height: _builtins.int
+    mpp: _builtins.float
+    """Micrometres per pixel across; 0 for a tile, which is a small image that is one patch."""
+    mpp_origin: _builtins.str
+    """"file", "user", "manifest", or "none" for a tile."""
+    patch_width: _builtins.int
+    patch_height: _builtins.int
+    patches: _builtins.int
+    has_region: _builtins.bool
+    dicom_json: _builtins.str
+    """For a DICOM slide: each level's downsample by SOP instance UID, and the slide's coordinate system."""
+    @_builtins.property
+    def bounds(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """The scanned part: x, y, width and height."""
+
+    @_builtins.property
+    def row(self) -> Global___ManifestRow:
+        """Unset if no row of a manifest names it."""
+
+    def __init__(
+        self,
+        *,
+        id: _builtins.str = ...,
+        source: _builtins.str = ...,
+        width: _builtins.int = ...,
+        height: _builtins.int = ...,
+        bounds: _abc.Iterable[_builtins.int] | None = ...,
+        mpp: _builtins.float = ...,
+        mpp_origin: _builtins.str = ...,
+        patch_width: _builtins.int = ...,
+        patch_height: _builtins.int = ...,
+        patches: _builtins.int = ...,
+        has_region: _builtins.bool = ...,
+        row: Global___ManifestRow | None = ...,
+        dicom_json: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["row", b"row"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["bounds", b"bounds", "dicom_json", b"dicom_json", "has_region", b"has_region", "height", b"height", "id", b"id", "mpp", b"mpp", "mpp_origin", b"mpp_origin", "patch_height", b"patch_height", "patch_width", b"patch_width", "patches", b"patches", "row", b"row", "source", b"source", "width", b"width"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Image: _TypeAlias = Image  # noqa: Y015
+
+@_typing.final
+class Import(_message.Message):
+    """Labels that were recorded together, and can be taken back together."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    LABELS_FIELD_NUMBER: _builtins.int
+    UNDONE_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    name: _builtins.str
+    """Where they came from."""
+    labels: _builtins.int
+    undone: _builtins.bool
+    def __init__(
+        self,
+        *,
+        id: _builtins.str = ...,
+        name: _builtins.str = ...,
+        labels: _builtins.int = ...,
+        undone: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "labels", b"labels", "name", b"name", "undone", b"undone"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Import: _TypeAlias = Import  # noqa: Y015
 
 @_typing.final
 class Job(_message.Message):
@@ -433,7 +638,7 @@ class Job(_message.Message):
     kind: Global___JobKind.ValueType
     state: Global___JobState.ValueType
     project: _builtins.str
-    """Empty for an embedding job."""
+    """Empty for an embedding job that has none."""
     progress: _builtins.float
     """From 0 to 1."""
     files: _builtins.int
@@ -474,23 +679,17 @@ class JobInput(_message.Message):
     OUTCOME_FIELD_NUMBER: _builtins.int
     MESSAGE_FIELD_NUMBER: _builtins.int
     PATCHES_FIELD_NUMBER: _builtins.int
-    IMAGE_ID_FIELD_NUMBER: _builtins.int
-    WIDTH_FIELD_NUMBER: _builtins.int
-    HEIGHT_FIELD_NUMBER: _builtins.int
-    MPP_FIELD_NUMBER: _builtins.int
+    IMAGE_FIELD_NUMBER: _builtins.int
     position: _builtins.int
     source: _builtins.str
     outcome: Global___Outcome.ValueType
     message: _builtins.str
     """The cause of a failure and the way out, or the name of the file that this one repeats."""
     patches: _builtins.int
-    image_id: _builtins.str
-    """The content hash; empty until the file has been read."""
-    width: _builtins.int
-    """Level-0 pixels."""
-    height: _builtins.int
-    mpp: _builtins.float
-    """Micrometres per level-0 pixel across; 0 for a small image that is one patch."""
+    @_builtins.property
+    def image(self) -> Global___Image:
+        """Unset until the file has been read."""
+
     def __init__(
         self,
         *,
@@ -499,14 +698,11 @@ class JobInput(_message.Message):
         outcome: Global___Outcome.ValueType = ...,
         message: _builtins.str = ...,
         patches: _builtins.int = ...,
-        image_id: _builtins.str = ...,
-        width: _builtins.int = ...,
-        height: _builtins.int = ...,
-        mpp: _builtins.float = ...,
+        image: Global___Image | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["image", b"image"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["height", b"height", "image_id", b"image_id", "message", b"message", "mpp", b"mpp", "outcome", b"outcome", "patches", b"patches", "position", b"position", "source", b"source", "width", b"width"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["image", b"image", "message", b"message", "outcome", b"outcome", "patches", b"patches", "position", b"position", "source", b"source"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -43,8 +43,11 @@ class Preprocessing:
     channels_last: bool = False
     dtype: str = "float32"
 
-    def resized(self, picture: Image.Image) -> Pixels:
-        return np.asarray(picture.resize((self.input_px, self.input_px), Image.Resampling[self.resampling.upper()]))
+    def resized(self, patch: Pixels) -> Pixels:
+        size = self.input_px, self.input_px
+        if patch.shape[:2] == size:
+            return patch
+        return np.asarray(Image.fromarray(patch).resize(size, Image.Resampling[self.resampling.upper()]))
 
     def __call__(self, pixels: Pixels) -> NDArray[Any]:
         """(patches, input_px, input_px, 3) to what the model reads."""

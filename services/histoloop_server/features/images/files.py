@@ -1,61 +1,89 @@
-"""Opens a file as a source, identifies it by content, and notices when it has changed."""
+"""Identifies a file by content, and opens it again only if it has not changed."""
 
 import hashlib
+import json
 import os
+import threading
+from collections import OrderedDict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 
 from histoloop.errors import UnreadableFile
-from histoloop_server.features.images.openslide_source import OpenSlideSource
-from histoloop_server.features.images.plain_source import PlainSource
-from histoloop_server.features.images.source import Source
+from histoloop_server.features.images.sources import open_source
+from histoloop_server.features.images.sources.source import Source
 from histoloop_server.image_file import LARGEST_TILE_PX, ImageFile
 
-_NEVER_SLIDES = (".png", ".jpg", ".jpeg", ".bmp", ".webp")
+_MOST_OPEN_SLIDES = 3
 
-
-def open_source(path: Path) -> Source:
-    if path.suffix.lower() not in _NEVER_SLIDES and OpenSlideSource.recognises(path):
-        return OpenSlideSource(path)
-    return PlainSource(path)
+_open: OrderedDict[tuple[str, str], Source] = OrderedDict()
+_opening = threading.Lock()
 
 
 def probe(path: Path) -> ImageFile:
+    """Every file of a slide that has several gives the same result, with the path of its level 0."""
     state = _state(path)
     if not state.st_size:
         raise UnreadableFile("It is empty. Copy it again.")
-    return _probe(path, state.st_size, state.st_mtime_ns, state.st_ctime_ns)
+    # Which files a DICOM slide has depends on its folder.
+    return _probe(path, state.st_size, state.st_mtime_ns, state.st_ctime_ns, _state(path.parent).st_mtime_ns)
 
 
-def open_unchanged(file: ImageFile) -> Source:
+@contextmanager
+def opened(file: ImageFile) -> Iterator[Source]:
     path = Path(file.path)
     state = _state(path)
     # Hashing a slide takes seconds, so only a slide that has been touched is hashed again.
     touched = (state.st_size, state.st_mtime_ns) != (file.size_bytes, file.modified_ns)
     if (touched or file.is_tile) and probe(path).id != file.id:
         raise UnreadableFile("It has changed since it was added. Restore it, or add the original from where it is now.")
-    return open_source(path)
+    if file.is_tile:
+        with _accessing(), open_source(path) as source:
+            yield source
+        return
+    # Some slides take long to open. One that is dropped from here closes when its last reader lets go of it.
+    key = file.id, file.path
+    with _opening, _accessing():
+        _open[key] = source = _open.pop(key) if key in _open else open_source(path)
+        if len(_open) > _MOST_OPEN_SLIDES:
+            _open.popitem(last=False)
+    yield source
+
+
+def forget(file: ImageFile) -> None:
+    """After one failed read, OpenSlide refuses every other."""
+    with _opening:
+        _open.pop((file.id, file.path), None)
 
 
 @lru_cache(maxsize=65_536)
-def _probe(path: Path, size_bytes: int, modified_ns: int, changed_ns: int) -> ImageFile:
-    with _accessing(), path.open("rb") as file, open_source(path) as source:
-        identity = source.identity()
-        content = hashlib.sha256(identity) if identity else hashlib.file_digest(file, "sha256")
+def _probe(path: Path, *state: int) -> ImageFile:
+    with _accessing(), open_source(path) as source:
+        parts = source.files or [path]
+        states = [part.stat() for part in parts]
+        digests = [_digest(part, each.st_size, each.st_ctime_ns) for part, each in zip(parts, states, strict=True)]
     is_tile = source.is_plain and max(source.width, source.height) <= LARGEST_TILE_PX
-    mpp = (0.0, 0.0) if is_tile or not source.mpp else source.mpp
+    mpp_x, mpp_y = (0.0, 0.0) if is_tile or not source.mpp else source.mpp
     return ImageFile(
-        content.hexdigest()[:32],
-        str(path),
-        size_bytes,
-        modified_ns,
+        (digests[0] if len(digests) == 1 else hashlib.sha256("".join(digests).encode()).hexdigest())[:32],
+        str(parts[0]),
+        states[0].st_size,
+        states[0].st_mtime_ns,
         source.width,
         source.height,
         is_tile,
-        *mpp,
+        mpp_x,
+        mpp_y,
+        *source.bounds,
+        json.dumps(source.dicom) if source.dicom else "",
     )
+
+
+@lru_cache(maxsize=256)
+def _digest(path: Path, *state: int) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _state(path: Path) -> os.stat_result:

@@ -10,6 +10,7 @@ from typing import TypeVar
 import sqlalchemy as sa
 
 from histoloop.errors import SetupError
+from histoloop.transport.embedded import identity
 from histoloop_server.orchestrator.database import schema
 
 Item = TypeVar("Item")
@@ -21,7 +22,10 @@ class Database:
         sa.event.listen(self._engine, "connect", _configure)
         sa.event.listen(self._engine, "begin", lambda connection: connection.exec_driver_sql("BEGIN"))
         self._writing = threading.Lock()
+        self._path = path
         try:
+            self._engine.connect().close()
+            self._identity = identity(path)
             self._migrate(path)
         except sa.exc.DatabaseError as error:
             raise SetupError(f"{path} cannot be opened: {error.orig}. Restore it from a backup.") from error
@@ -36,6 +40,11 @@ class Database:
     def write(self) -> Iterator[sa.Connection]:
         """On disk when the block ends. Writers take turns, so what one has read stays true until it commits."""
         with self._writing, self._engine.begin() as connection:
+            # SQLite would go on writing to a deleted file.
+            if identity(self._path) != self._identity:
+                raise SetupError(
+                    f"The workspace {self._path.parent} has been moved or deleted. Close it, and connect again."
+                )
             yield connection
 
     def close(self) -> None:

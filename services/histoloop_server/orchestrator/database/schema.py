@@ -21,6 +21,7 @@ projects = sa.Table(
     sa.Column("patch_size_px", sa.Integer, nullable=False),
     sa.Column("mpp", sa.Double, nullable=False),
     sa.Column("seed", sa.BigInteger, nullable=False),
+    sa.Column("quality_control", sa.Boolean, nullable=False),
     # Rises whenever the pool's patches, or where they are read from, change.
     sa.Column("pool_version", sa.Integer, nullable=False),
     sa.Column("created_at", sa.Double, nullable=False),
@@ -50,11 +51,36 @@ images = sa.Table(
     sa.Column("is_tile", sa.Boolean, nullable=False),
     sa.Column("mpp_x", sa.Double, nullable=False),
     sa.Column("mpp_y", sa.Double, nullable=False),
-    # "file", "user", or "none" for a tile.
+    sa.Column("bounds_x", sa.Integer, nullable=False),
+    sa.Column("bounds_y", sa.Integer, nullable=False),
+    sa.Column("bounds_width", sa.Integer, nullable=False),
+    sa.Column("bounds_height", sa.Integer, nullable=False),
+    sa.Column("dicom_json", sa.Text, nullable=False),
+    # "file", "user", "manifest", or "none" for a tile.
     sa.Column("mpp_origin", sa.Text, nullable=False),
     sa.Column("cut_id", sa.Text, nullable=False),
     sa.Column("patches", sa.Integer, nullable=False),
     sa.Column("complete", sa.Boolean, nullable=False),
+    sa.Column("region_key", sa.Text, nullable=False),
+    # The key of its row of the manifest; empty if it has none.
+    sa.Column("row_key", sa.Text, nullable=False),
+    # Its file now holds something else, so only its labelled patches are in the pool.
+    sa.Column("retired", sa.Boolean, nullable=False),
+    sa.Index("images_by_path", "project_id", "path"),
+)
+
+manifest_rows = sa.Table(
+    "manifest_rows",
+    metadata,
+    sa.Column("project_id", sa.Text, sa.ForeignKey("projects.id"), primary_key=True),
+    sa.Column("key", sa.Text, primary_key=True),
+    sa.Column("slide", sa.Text, nullable=False),
+    sa.Column("patient", sa.Text, nullable=False),
+    sa.Column("site", sa.Text, nullable=False),
+    sa.Column("label", sa.Text, nullable=False),
+    sa.Column("mpp", sa.Double, nullable=False),
+    sa.Column("columns", sa.JSON, nullable=False),
+    sa.Column("region_key", sa.Text, nullable=False),
 )
 
 # Where a run of an image's embeddings lies. Projects and jobs that cut an image alike share its parts.
@@ -68,6 +94,8 @@ parts = sa.Table(
     sa.Column("first_row", sa.Integer, nullable=False),
     # Little-endian int32 (patches, 4): x, y, width, height.
     sa.Column("rectangles", sa.LargeBinary, nullable=False),
+    # uint8 (patches, 4): pen, blur, fold, glass.
+    sa.Column("quality", sa.LargeBinary, nullable=False),
 )
 
 # Append-only.
@@ -85,11 +113,25 @@ label_events = sa.Table(
     # "class", "ARTIFACT", "UNSURE" or "undo".
     sa.Column("kind", sa.Text, nullable=False),
     sa.Column("class_id", sa.Integer),
+    # For "undo", the event that it takes back.
+    sa.Column("undoes", sa.Integer),
     sa.Column("purpose", sa.Text, nullable=False),
     sa.Column("suggestion_shown", sa.Boolean, nullable=False),
     sa.Column("request_id", sa.Text, nullable=False),
     sa.Column("created_at", sa.Double, nullable=False),
     sa.Index("label_events_by_image", "project_id", "image_id"),
+)
+
+# An import's events have its id as their request's.
+imports = sa.Table(
+    "imports",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("project_id", sa.Text, sa.ForeignKey("projects.id"), nullable=False),
+    sa.Column("name", sa.Text, nullable=False),
+    sa.Column("labels", sa.Integer, nullable=False),
+    sa.Column("undone", sa.Boolean, nullable=False),
+    sa.Column("created_at", sa.Double, nullable=False),
 )
 
 leases = sa.Table(
@@ -115,7 +157,7 @@ models = sa.Table(
     sa.Column("pool_version", sa.Integer, nullable=False),
     sa.Column("seed", sa.BigInteger, nullable=False),
     sa.Column("space_key", sa.Text, nullable=False),
-    sa.Column("class_labels", sa.Integer, nullable=False),
+    sa.Column("class_counts", sa.JSON, nullable=False),
     sa.Column("has_rejector", sa.Boolean, nullable=False),
     sa.Column("created_at", sa.Double, nullable=False),
     sa.UniqueConstraint("project_id", "number"),
@@ -132,6 +174,7 @@ jobs = sa.Table(
     sa.Column("sources", sa.JSON, nullable=False),
     sa.Column("cut", sa.JSON, nullable=False),
     sa.Column("model_id", sa.Text),
+    sa.Column("listed", sa.Boolean, nullable=False, default=False),
     sa.Column("files", sa.Integer, nullable=False, default=0),
     sa.Column("files_done", sa.Integer, nullable=False, default=0),
     sa.Column("files_failed", sa.Integer, nullable=False, default=0),
@@ -152,16 +195,20 @@ job_inputs = sa.Table(
     sa.Column("position", sa.Integer, primary_key=True),
     sa.Column("source", sa.Text, nullable=False),
     # Empty where there was no file to read.
-    sa.Column("path", sa.Text, nullable=False, default=""),
-    sa.Column("size_bytes", sa.BigInteger, nullable=False, default=0),
-    sa.Column("given_mpp", sa.Double, nullable=False, default=0),
-    sa.Column("overrides_mpp", sa.Boolean, nullable=False, default=False),
+    sa.Column("path", sa.Text, nullable=False),
+    sa.Column("size_bytes", sa.BigInteger, nullable=False),
+    sa.Column("given_mpp", sa.Double, nullable=False),
+    sa.Column("overrides_mpp", sa.Boolean, nullable=False),
+    sa.Column("mpp_origin", sa.Text, nullable=False),
+    sa.Column("region_key", sa.Text, nullable=False),
+    sa.Column("row_key", sa.Text, nullable=False),
     sa.Column("outcome", sa.Text, nullable=False),
-    sa.Column("message", sa.Text, nullable=False, default=""),
-    sa.Column("patches", sa.Integer, nullable=False, default=0),
-    sa.Column("image_id", sa.Text, nullable=False, default=""),
-    sa.Column("cut_id", sa.Text, nullable=False, default=""),
-    sa.Column("width", sa.Integer, nullable=False, default=0),
-    sa.Column("height", sa.Integer, nullable=False, default=0),
-    sa.Column("mpp", sa.Double, nullable=False, default=0),
+    sa.Column("message", sa.Text, nullable=False),
+    sa.Column("patches", sa.Integer, nullable=False),
+    # Once the file has been read. The two ids repeat the JSON's, to join on.
+    sa.Column("image", sa.JSON),
+    sa.Column("image_id", sa.Text),
+    sa.Column("cut_id", sa.Text),
+    sa.Index("job_inputs_by_image", "job_id", "image_id"),
+    sa.Index("job_inputs_by_path", "job_id", "path"),
 )

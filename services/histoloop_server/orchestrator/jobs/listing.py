@@ -1,25 +1,43 @@
 """From the paths that a user gave to the files that a job reads."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from histoloop.image_names import IMAGE_SUFFIXES, is_image_name
+from histoloop.image_names import IMAGE_SUFFIXES, is_image
 from histoloop.transport.embedded import DATABASE_FILE
+from histoloop_server.orchestrator.images import Image
 from histoloop_server.orchestrator.jobs.records import Input, Source
+from histoloop_server.orchestrator.manifest import Manifest
 from histoloop_server.storage.store import STORE_FOLDER
 
 
-def list_inputs(sources: Sequence[Source]) -> list[Input]:
-    found = (item for source in sources for item in _expand(source))
-    return [replace(item, position=position) for position, item in enumerate(found)]
+def list_inputs(sources: Sequence[Source], manifest: Manifest, pooled: Sequence[Image]) -> list[Input]:
+    found = [item for source in sources for item in _expand(source)]
+    # A pooled file that has gone may be one of these, moved.
+    kept = [image.file.path for image in pooled if os.path.exists(image.file.path)]  # noqa: PTH110
+    ambiguous = manifest.ambiguities([*(item.path for item in found if item.path), *kept])
+    return [replace(_with_row(item, manifest, ambiguous), position=position) for position, item in enumerate(found)]
+
+
+def _with_row(item: Input, manifest: Manifest, ambiguous: Mapping[str, str]) -> Input:
+    row = manifest.row_of(item.path)
+    if row is None:
+        return item
+    if row.key in ambiguous:
+        return item.failed(ambiguous[row.key])
+    if row.mpp and not (item.given_mpp and item.overrides_mpp):
+        item = replace(item, given_mpp=row.mpp, overrides_mpp=True, mpp_origin="manifest")
+    return replace(item, row_key=row.key, region_key=item.region_key or row.region_key)
 
 
 def _expand(source: Source) -> list[Input]:
     root = Path(source.path)
     if not os.path.isdir(root):  # noqa: PTH112 - Path.is_dir raises where permission is lacking.
-        return [replace(_file(root, source.given, source.mpp), overrides_mpp=True)]
+        return [replace(_file(root, source.given, source.mpp), overrides_mpp=True, region_key=source.region_key)]
+    if source.region_key:
+        return [Input(0, source.given).failed("A region belongs to one slide. For a folder, list them in a manifest.")]
     suffixes = ", ".join(sorted(IMAGE_SUFFIXES))
     empty = Input(0, source.given).failed(f"The folder holds no images. Their names must end in one of: {suffixes}.")
     return list(_walk(root, source.given, source.mpp, frozenset())) or [empty]
@@ -43,7 +61,7 @@ def _walk(folder: Path, given: str, mpp: float, above: frozenset[Path]) -> Itera
             continue
         if entry.is_dir():
             yield from _walk(Path(entry.path), name, mpp, above | {real})
-        elif is_image_name(entry.name):
+        elif is_image(Path(entry.path)):
             yield _file(Path(entry.path), name, mpp)
 
 

@@ -9,6 +9,7 @@ from typing import Any, Literal
 import sqlalchemy as sa
 
 from histoloop.errors import NotFound
+from histoloop_server.image_file import ImageFile
 from histoloop_server.orchestrator.cut import Cut
 from histoloop_server.orchestrator.database import schema
 from histoloop_server.orchestrator.database.engine import Database
@@ -24,6 +25,7 @@ class Source:
     given: str
     path: str
     mpp: float
+    region_key: str
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,7 @@ class Job:
     sources: Sequence[Source]
     cut: Cut
     model_id: str | None
+    listed: bool
     files: int
     files_done: int
     files_failed: int
@@ -68,35 +71,24 @@ class Input:
     size_bytes: int = 0
     given_mpp: float = 0
     overrides_mpp: bool = False
+    mpp_origin: str = "user"
+    region_key: str = ""
+    row_key: str = ""
     patches: int = 0
-    image_id: str = ""
-    cut_id: str = ""
-    width: int = 0
-    height: int = 0
-    mpp: float = 0
+    image: Image | None = None
 
     def failed(self, cause: str) -> "Input":
         return replace(self, outcome="failed", message=cause)
 
     def done(self, image: Image) -> "Input":
-        file = image.file
-        return replace(
-            self,
-            outcome="done",
-            patches=image.patches,
-            image_id=file.id,
-            cut_id=image.cut_id,
-            width=file.width,
-            height=file.height,
-            mpp=file.mpp_x,
-        )
+        return replace(self, outcome="done", patches=image.patches, image=replace(image, source=self.source))
 
     def repeats(self, image: Image, message: str) -> "Input":
         return replace(self.done(image), outcome="duplicate", patches=0, message=message)
 
 
 class Superseded(Exception):
-    """The job has been cancelled, or a later attempt has taken it over."""
+    """The job has been cancelled or deleted, or a later attempt has taken it over."""
 
 
 @dataclass(frozen=True)
@@ -118,10 +110,10 @@ class Attempt:
             yield connection
 
     def _current(self, connection: sa.Connection) -> Job:
-        job = get(connection, self.job_id)
-        if (job.state, job.attempt) != ("running", self.number):
+        mine = sa.select(schema.jobs).filter_by(id=self.job_id, state="running", attempt=self.number)
+        if (row := connection.execute(mine).one_or_none()) is None:
             raise Superseded
-        return job
+        return _job(row)
 
 
 def create(
@@ -173,14 +165,29 @@ def update(connection: sa.Connection, job_id: str, **values: Any) -> None:
 
 def inputs(connection: sa.Connection, job_id: str, outcome: Outcome | None, start: int, limit: int) -> list[Input]:
     table = schema.job_inputs
-    query = sa.select(*(table.c[name] for name in Input.__dataclass_fields__)).filter_by(job_id=job_id)
-    query = query.where(table.c.position >= start).order_by(table.c.position).limit(limit)
-    return [Input(*row) for row in connection.execute(query.filter_by(outcome=outcome) if outcome else query)]
+    query = _inputs_of(job_id).where(table.c.position >= start).order_by(table.c.position).limit(limit)
+    return [_input(row) for row in connection.execute(query.filter_by(outcome=outcome) if outcome else query)]
 
 
-def set_inputs(connection: sa.Connection, job_id: str, items: Sequence[Input]) -> None:
-    connection.execute(schema.job_inputs.insert(), [{"job_id": job_id, **vars(item)} for item in items])
-    update(connection, job_id, files=len(items), **_tally([item for item in items if item.outcome != "pending"]))
+def images_of(connection: sa.Connection, job_id: str, image_ids: Sequence[str]) -> dict[str, Image]:
+    found = connection.execute(_inputs_of(job_id).where(schema.job_inputs.c.image_id.in_(image_ids)))
+    return {item.image.file.id: item.image for item in map(_input, found) if item.image}
+
+
+def has_path(connection: sa.Connection, job_id: str, path: str) -> bool:
+    return connection.scalar(_inputs_of(job_id).filter_by(path=path).limit(1)) is not None
+
+
+def add_inputs(connection: sa.Connection, job: Job, items: Sequence[Input]) -> None:
+    """Leaves out those that succeeded before the job was resumed."""
+    table = schema.job_inputs
+    kept = connection.execute(sa.select(table.c.source, table.c.position).filter_by(job_id=job.id)).all()
+    sources, start = {row.source for row in kept}, max((row.position + 1 for row in kept), default=0)
+    new = [replace(item, position=start + item.position) for item in items if item.source not in sources]
+    if new:
+        connection.execute(table.insert(), [{"job_id": job.id, **_columns(item)} for item in new])
+    totals = _totals([item for item in new if item.outcome != "pending"])
+    update(connection, job.id, listed=True, files=len(kept) + len(new), **totals)
 
 
 def settle(connection: sa.Connection, job_id: str, items: Sequence[Input]) -> None:
@@ -188,25 +195,39 @@ def settle(connection: sa.Connection, job_id: str, items: Sequence[Input]) -> No
     if items:
         table = schema.job_inputs
         statement = table.update().filter_by(job_id=job_id).where(table.c.position == sa.bindparam("at"))
-        connection.execute(statement, [{"at": item.position, **vars(item)} for item in items])
-        totals = {name: schema.jobs.c[name] + more for name, more in _tally(items).items()}
-        update(connection, job_id, partial_share=0, partial_patches=0, **totals)
+        connection.execute(statement, [{"at": item.position, **_columns(item)} for item in items])
+        update(connection, job_id, partial_share=0, partial_patches=0, **_totals(items))
 
 
 def reopen(connection: sa.Connection, job: Job) -> None:
-    """Sets the job running, with the files that failed to be read pending again."""
+    """Sets the job running, under a new attempt. It lists its files again, as what was missing may be there now."""
     table = schema.job_inputs
-    failed = table.update().filter_by(job_id=job.id, outcome="failed").where(table.c.path != "")
-    count = connection.execute(failed.values(outcome="pending", message="")).rowcount
-    counts = {"files_done": job.files_done - count, "files_failed": job.files_failed - count}
-    update(connection, job.id, state="running", error="", **counts)
+    connection.execute(table.delete().filter_by(job_id=job.id).where(table.c.outcome.in_(["failed", "pending"])))
+    counts = {"files_done": job.files_done - job.files_failed, "files_failed": 0}
+    update(connection, job.id, state="running", attempt=job.attempt + 1, listed=False, error="", **counts)
 
 
-def _tally(items: Sequence[Input]) -> Mapping[str, int]:
+def _inputs_of(job_id: str) -> sa.Select[Any]:
+    return sa.select(*(schema.job_inputs.c[name] for name in Input.__dataclass_fields__)).filter_by(job_id=job_id)
+
+
+def _columns(item: Input) -> dict[str, Any]:
+    image = item.image
+    stored = image and vars(image) | {"file": vars(image.file)}
+    return vars(item) | {"image": stored, "image_id": image and image.file.id, "cut_id": image and image.cut_id}
+
+
+def _input(row: sa.Row[Any]) -> Input:
+    image = Image(**row.image | {"file": ImageFile(**row.image["file"])}) if row.image else None
+    return replace(Input(**row._asdict()), image=image)
+
+
+def _totals(settled: Sequence[Input]) -> Mapping[str, sa.ColumnElement[int]]:
+    job = schema.jobs.c
     return {
-        "files_done": len(items),
-        "files_failed": sum(item.outcome == "failed" for item in items),
-        "patches": sum(item.patches for item in items),
+        "files_done": job.files_done + len(settled),
+        "files_failed": job.files_failed + sum(item.outcome == "failed" for item in settled),
+        "patches": job.patches + sum(item.patches for item in settled),
     }
 
 

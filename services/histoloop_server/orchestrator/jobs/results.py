@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import sqlalchemy as sa
 
 from histoloop.errors import InvalidInput, JobFailed
@@ -10,9 +11,12 @@ from histoloop_server.orchestrator.database import schema
 from histoloop_server.orchestrator.jobs import records
 from histoloop_server.orchestrator.jobs.records import Attempt, Job
 from histoloop_server.orchestrator.loop import model as models
+from histoloop_server.orchestrator.loop.model import Model
+from histoloop_server.orchestrator.loop.scorer import Assessment, Scorer
 from histoloop_server.orchestrator.loop.state import ProjectStates
 from histoloop_server.orchestrator.paging import next_token, position_of
 from histoloop_server.orchestrator.patch_table import PART_COLUMNS, PatchTable
+from histoloop_server.orchestrator.projects import Project
 from histoloop_server.orchestrator.workspace import Workspace
 from histoloop_server.storage.store import digest
 
@@ -48,13 +52,19 @@ def predict(workspace: Workspace, attempt: Attempt) -> None:
         content = digest(model.id, project.classes, patches.sources, patches.image_ids, patches.stored.keys)
         keys.append(key := f"projects/{project.id}/predictions/{content}.parquet")
         if not workspace.store.exists(key):
-            found = model.assess(workspace, project, *workspace.outliers.map_vectors(model.space_key, patches.stored))
+            found = _assess(workspace, project, model, patches)
             workspace.store.write(
                 key, patches.to_parquet({"label": pa.array(found.labels, pa.string()), **found.scores})
             )
         scored += len(patches)
         with attempt.write() as connection:
             records.update(connection, job.id, patches_scored=scored, result_keys=keys)
+
+
+def _assess(workspace: Workspace, project: Project, model: Model, patches: PatchTable) -> Assessment:
+    unit, smooth = workspace.outliers.map_vectors(model.space_key, patches.stored)
+    scorer = Scorer(workspace, project, model, lambda rows, space: (unit if space == "unit" else smooth)[rows])
+    return scorer.assess(np.arange(len(patches)))
 
 
 def read_page(workspace: Workspace, job: Job, page_token: str) -> tuple[bytes, str]:

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 
 from histoloop.errors import InvalidInput
-from histoloop_server.orchestrator import images
+from histoloop_server.orchestrator import images, manifest
 from histoloop_server.orchestrator.cut import Cut, checked_mpp
 from histoloop_server.orchestrator.database.engine import is_repeat
 from histoloop_server.orchestrator.jobs import records, results
@@ -35,7 +35,7 @@ class Jobs:
         }
 
     def submit(self, request_id: str, kind: Kind, project_id: str | None, sources: Sequence[Source], cut: Cut) -> Job:
-        if not sources and kind != "predict":
+        if not sources and (kind == "add" or project_id is None):
             raise InvalidInput("No path was given. Name a slide, an image or a folder.")
         for source in sources:
             if source.mpp:
@@ -70,8 +70,6 @@ class Jobs:
             unfinished = job.state != "running" and (job.state != "succeeded" or job.files_failed > 0)
             if reopened := unfinished and not is_repeat(connection, request_id):
                 records.reopen(connection, job)
-                # At once, or the cancelled attempt would find itself running again.
-                records.update(connection, job_id, attempt=job.attempt + 1)
         if reopened:
             self._begin(job_id)
         return self.get(job_id)
@@ -131,21 +129,26 @@ class Jobs:
         job = attempt.job()
         if job.kind == "predict":
             results.pin_model(self._states, attempt)
-        if job.files:
+        if job.listed:
             return
-        if job.sources or job.project_id is None:
-            items = list_inputs(job.sources)
-        else:
-            with self._database.read() as connection:
-                pooled = images.every(connection, job.project_id)
-            items = [Input(position, image.source).done(image) for position, image in enumerate(pooled)]
-            unfinished = "It has not been added to its end. Wait for that job or resume it, then predict again."
+        with self._database.read() as connection:
+            rows = manifest.read(connection, job.project_id or "")
+            pooled = images.every(connection, job.project_id) if job.project_id and (rows or not job.sources) else []
+        if job.sources:
+            items = list_inputs(job.sources, rows, pooled if job.kind == "add" else [])
+        elif pooled:
+            unfinished = "It has not been added to its end. Wait for that job or resume it, then try again."
             items = [
-                item if image.complete else Input(item.position, item.source).failed(unfinished)
-                for item, image in zip(items, pooled, strict=True)
+                Input(position, image.source).done(image)
+                if image.complete
+                else Input(position, image.source).failed(unfinished)
+                for position, image in enumerate(pooled)
+                if not image.retired
             ]
+        else:
+            raise InvalidInput("The project has no images yet. Add some first.")
         with attempt.write() as connection:
-            records.set_inputs(connection, job.id, items)
+            records.add_inputs(connection, job, items)
 
     def _predict(self, attempt: Attempt) -> None:
         if attempt.job().kind == "predict":

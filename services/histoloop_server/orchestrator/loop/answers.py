@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from histoloop.answers import ARTIFACT, UNSURE
 from histoloop.errors import NotFound
 from histoloop.records import ProjectStatus
-from histoloop_server.orchestrator import images, labels, leases, projects
+from histoloop_server.orchestrator import images, imports, labels, leases, projects
 from histoloop_server.orchestrator.database.engine import is_repeat
 from histoloop_server.orchestrator.loop.state import ProjectState
 from histoloop_server.orchestrator.patch_id import PatchId
@@ -15,26 +15,37 @@ from histoloop_server.orchestrator.patch_id import PatchId
 def submit(
     state: ProjectState,
     request_id: str,
-    annotator: str,
-    answers: Mapping[PatchId, str],
+    answers: Mapping[tuple[PatchId, str], str],
     suggestion_shown: bool,
+    import_name: str,
 ) -> None:
-    state.check_in_pool(list(answers))
-    image_ids = list({patch.image_id for patch in answers})
+    """`answers` are by patch and annotator."""
+    patches = [patch for patch, _ in answers]
+    state.check_in_pool(patches)
+    image_ids = list({patch.image_id for patch in patches})
     with state.workspace.database.write() as connection:
         if is_repeat(connection, request_id):
             return
-        if len(images.find(connection, state.project_id, image_ids)) < len(image_ids):
-            raise NotFound("One of these patches' slides has left the pool, as it could not be read to its end.")
         project = projects.by_id(connection, state.project_id)
-        labels.record(connection, request_id, project, annotator, answers, suggestion_shown)
-        leases.release(connection, project.id, list(answers))
+        # The pool that was checked may be an old one.
+        cells = {
+            key: project.cut.cell(image.file) for key, image in images.find(connection, project.id, image_ids).items()
+        }
+        if gone := next((patch for patch in patches if cells.get(patch.image_id) != patch[3:]), None):
+            raise NotFound(
+                f"Patch {gone} has left the pool, as its slide was added again or could not be read to its end. "
+                "None of these labels was recorded: ask for a new batch."
+            )
+        labels.record(connection, request_id, project, answers, suggestion_shown)
+        if import_name:
+            imports.create(connection, request_id, project.id, import_name, len(answers))
+        leases.release(connection, project.id, patches)
 
 
 def undo(state: ProjectState, request_id: str, annotator: str, patches: Sequence[PatchId]) -> None:
     with state.workspace.database.write() as connection:
         if not is_repeat(connection, request_id):
-            labels.undo(connection, request_id, projects.by_id(connection, state.project_id), annotator, patches)
+            labels.undo(connection, request_id, state.project_id, annotator, patches)
 
 
 def status(state: ProjectState) -> ProjectStatus:

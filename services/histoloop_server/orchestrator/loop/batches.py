@@ -10,16 +10,17 @@ import numpy as np
 
 from histoloop.errors import Error, InvalidInput
 from histoloop_server.arrays import Floats, Integers, Mask
-from histoloop_server.orchestrator import leases, pixels
+from histoloop_server.orchestrator import images, leases, pixels
 from histoloop_server.orchestrator.database.engine import chunks
 from histoloop_server.orchestrator.jobs import records as jobs
 from histoloop_server.orchestrator.leases import Holder
+from histoloop_server.orchestrator.loop import screening
 from histoloop_server.orchestrator.loop.model import Model
 from histoloop_server.orchestrator.loop.round import WorkerRound
+from histoloop_server.orchestrator.loop.scorer import Scorer
 from histoloop_server.orchestrator.loop.snapshot import Snapshot
 from histoloop_server.orchestrator.loop.state import ProjectState, rows_of
 from histoloop_server.orchestrator.patch_id import PatchId
-from histoloop_server.orchestrator.strategies import make_strategy
 from histoloop_server.orchestrator.strategies.strategy import top
 
 _LARGEST_BATCH = 10_000
@@ -96,7 +97,7 @@ def _choose(
     holder: Holder,
     held: Mapping[PatchId, Holder],
 ) -> Integers:
-    """Free patches first; then this client's own unanswered ones; another's only if there is nothing else."""
+    """Free patches, then held ones, then the client's own leases; another's only if nothing else is left."""
     rows = snapshot.pool.rows(list(held))
     open_: Mask = (rows >= 0) & ~np.isin(rows, snapshot.answered)
     repeated: Mask = np.array([other.batch_id == holder.batch_id for other in held.values()], bool)
@@ -104,18 +105,33 @@ def _choose(
         return rows[open_ & repeated]
     own: Mask = np.array([other.client_id == holder.client_id for other in held.values()], bool)
     round_ = WorkerRound(state.workspace, snapshot, model, state.vectors(snapshot.pool, model.space_key), rows[open_])
-    if not len(round_.available):
+    if len(round_.chosen) == len(snapshot.pool):
         return rows[open_ & own if (open_ & own).any() else open_][:size]
-    strategy = make_strategy(snapshot.project.strategy, snapshot.project.strategy_options)
-    picks = strategy.select(round_, min(size, len(round_.available)))
-    return np.concatenate([picks, rows[open_ & own]])[:size]
+    suspects = np.setdiff1d(snapshot.held, round_.chosen)
+    examples = _examples(snapshot, round_, suspects, size)
+    count = min(size - len(examples), len(round_.available))
+    picks = round_.strategy.select(round_, count) if count else rows[:0]
+    rest = np.setdiff1d(suspects, examples)
+    mildest = rest[top(-snapshot.pool.table.quality[rest].max(axis=1).astype(np.float32), size)]
+    return np.concatenate([picks, examples, mildest, rows[open_ & own]])[:size]
+
+
+def _examples(snapshot: Snapshot, round_: WorkerRound, suspects: Integers, size: int) -> Integers:
+    """A few typical held patches, from whose answers we learn whether their kind is really an artifact here."""
+    flags, picks = snapshot.pool.flags, suspects[:0]
+    for kind, count in screening.examples_wanted(
+        len(snapshot.answered), size, flags[round_.chosen], flags[suspects] & snapshot.distrusted
+    ):
+        rows = np.setdiff1d(suspects[flags[suspects, kind]][:2000], picks)
+        picks = np.concatenate([picks, round_.cover(rows, np.ones(len(rows)), count)])
+    return picks
 
 
 def _scored(
     state: ProjectState, snapshot: Snapshot, model: Model, rows: Integers, **extra: Floats
 ) -> list[ScoredPatch]:
-    vectors, table = state.vectors(snapshot.pool, model.space_key), snapshot.pool.table
-    found = model.assess(state.workspace, snapshot.project, vectors(rows, "unit"), vectors(rows, "smooth"))
+    table = snapshot.pool.table
+    found = Scorer(state.workspace, snapshot.project, model, state.vectors(snapshot.pool, model.space_key)).assess(rows)
     scores = found.scores | extra
     return [
         ScoredPatch(table.patch_id(row), table.source(row), label, {name: float(v[i]) for name, v in scores.items()})
@@ -124,10 +140,12 @@ def _scored(
 
 
 def _keep_pixels(state: ProjectState, snapshot: Snapshot, patches: list[ScoredPatch]) -> None:
-    # Whoever asks to see one of them is told what went wrong.
-    with contextlib.suppress(Error):
-        for some in chunks(patches, 64):
-            pixels.keep(state.workspace, snapshot.project, [patch.id for patch in some])
+    for some in chunks([patch.id for patch in patches], 64):
+        with state.workspace.database.read() as connection:
+            known = images.find(connection, state.project_id, [patch.image_id for patch in some])
+        # Whoever asks to see one of them is told what went wrong.
+        with contextlib.suppress(Error):
+            pixels.read(state.workspace, snapshot.project.cut, known, some, keep=True)
 
 
 def _check_count(count: int, most_possible: int) -> None:

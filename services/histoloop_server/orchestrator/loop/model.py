@@ -11,27 +11,18 @@ from histoloop_server.arrays import Floats
 from histoloop_server.orchestrator.database import schema
 from histoloop_server.orchestrator.loop.snapshot import Snapshot
 from histoloop_server.orchestrator.loop.vectors import Vectors
-from histoloop_server.orchestrator.projects import Project
 from histoloop_server.orchestrator.strategies import make_strategy
+from histoloop_server.orchestrator.strategies.strategy import SPACES
 from histoloop_server.orchestrator.workspace import Workspace
-from histoloop_server.storage.tensors import read_arrays, write_arrays
+from histoloop_server.storage.tensors import write_arrays
 
 _SELF_TRAINING_ROWS = 4000
 _MOST_REFERENCE_ROWS = 8192
-_OUTLIER_NEIGHBOURS = 10
-
-
-@dataclass(frozen=True)
-class Assessment:
-    """What a model makes of some patches. `scores` has `p_<class>`, `epistemic`, `aleatoric` and `outlier`."""
-
-    labels: list[str | None]
-    scores: dict[str, Floats]
 
 
 @dataclass(frozen=True)
 class Model:
-    """Immutable. It knows the labels up to `last_event`, of which `class_labels` gave a class."""
+    """Immutable. It knows the labels up to `last_event`, which `class_counts` counts by class."""
 
     id: str
     project_id: str
@@ -41,7 +32,7 @@ class Model:
     pool_version: int
     seed: int
     space_key: str
-    class_labels: int
+    class_counts: list[int]
     has_rejector: bool
     created_at: float
 
@@ -55,16 +46,6 @@ class Model:
         if not self.has_rejector:
             return np.zeros(len(smooth), np.float32)
         return workspace.inference.score(self.key("rejector"), smooth, 2, ["probabilities"])["probabilities"][:, 1]
-
-    def assess(self, workspace: Workspace, project: Project, unit: Floats, smooth: Floats) -> Assessment:
-        names = ["probabilities", "epistemic", "aleatoric"]
-        found = workspace.inference.score(self.key("head"), smooth, len(project.classes), names)
-        reference = read_arrays(workspace.store, self.key("reference"))["unit"]
-        scores = {f"p_{name}": found["probabilities"][:, i] for i, name in enumerate(project.classes)}
-        scores |= {name: found[name] for name in names[1:]}
-        scores["outlier"] = workspace.outliers.lof(reference, unit, _OUTLIER_NEIGHBOURS)
-        best = found["probabilities"].argmax(axis=1).tolist()
-        return Assessment([project.classes[i] if self.class_labels else None for i in best], scores)
 
 
 def latest(connection: sa.Connection, project_id: str) -> Model | None:
@@ -89,12 +70,12 @@ def fit(workspace: Workspace, snapshot: Snapshot, vectors: Vectors, parent: Mode
         pool_version=snapshot.pool.version,
         seed=project.seed_for(snapshot.labels.events, "head"),
         space_key=vectors.space_key,
-        class_labels=len(snapshot.classified),
+        class_counts=np.bincount(snapshot.targets).tolist(),
         has_rejector=bool(len(snapshot.artifacts) and len(snapshot.classified)),
         created_at=time.time(),
     )
     labelled = vectors(snapshot.classified, "smooth")
-    unlabelled = vectors(snapshot.rows_except(snapshot.answered)[:_SELF_TRAINING_ROWS], "smooth")
+    unlabelled = vectors(snapshot.rows_except(snapshot.answered, snapshot.held)[:_SELF_TRAINING_ROWS], "smooth")
     if model.has_rejector:
         examples = np.concatenate([labelled, vectors(snapshot.artifacts, "smooth")])
         is_artifact = np.repeat([0, 1], [len(labelled), len(snapshot.artifacts)])
@@ -111,8 +92,8 @@ def fit(workspace: Workspace, snapshot: Snapshot, vectors: Vectors, parent: Mode
         unlabelled,
         model.seed,
     )
-    reference = vectors(snapshot.classified[:_MOST_REFERENCE_ROWS], "unit")
-    write_arrays(workspace.store, model.key("reference"), {"unit": reference})
+    reference = snapshot.classified[:_MOST_REFERENCE_ROWS]
+    write_arrays(workspace.store, model.key("reference"), {space: vectors(reference, space) for space in SPACES})
     with workspace.database.write() as connection:
         connection.execute(schema.models.insert().values(vars(model)))
     return model

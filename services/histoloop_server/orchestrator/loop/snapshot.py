@@ -1,10 +1,14 @@
 """A project at one moment: its pool, and its answers as rows of that pool."""
 
+from functools import cached_property
+
 import numpy as np
 
 from histoloop.answers import ARTIFACT
-from histoloop_server.arrays import Integers
+from histoloop.records import QUALITY_KINDS
+from histoloop_server.arrays import Integers, Mask
 from histoloop_server.orchestrator.labels import Labels
+from histoloop_server.orchestrator.loop import screening
 from histoloop_server.orchestrator.loop.pool import Pool
 from histoloop_server.orchestrator.projects import Project
 
@@ -25,7 +29,24 @@ class Snapshot:
         self.classified: Integers = np.array(list(classes), np.int64)
         self.targets: Integers = np.array(list(classes.values()), np.int64)
 
-    def rows_except(self, excluded: Integers) -> Integers:
+    @cached_property
+    def distrusted(self) -> Mask:
+        return screening.distrusted(
+            self.project.classes, self.pool.flags[self.classified], self.pool.flags[self.artifacts]
+        )
+
+    @cached_property
+    def held(self) -> Integers:
+        """The rows that quality control holds back."""
+        return np.flatnonzero(self.pool.flags @ self.distrusted)
+
+    def listing(self, rows: Integers) -> bytes:
+        """As Parquet, with the quality scores and whether each patch is held back."""
+        table = self.pool.table[rows]
+        scores = dict(zip(QUALITY_KINDS, (table.quality.T / 255).astype(np.float32), strict=True))
+        return table.to_parquet({**scores, "held": self.pool.flags[rows] @ self.distrusted})
+
+    def rows_except(self, *excluded: Integers) -> Integers:
         kept = np.ones(len(self.pool), bool)
-        kept[excluded] = False
+        kept[np.concatenate(excluded)] = False
         return np.flatnonzero(kept)

@@ -10,6 +10,7 @@ from histoloop_server.arrays import Floats, Integers
 from histoloop_server.class_weights import class_weights
 from histoloop_server.orchestrator.strategies.random import Random
 from histoloop_server.orchestrator.strategies.strategy import (
+    Evidence,
     Round,
     Strategy,
     knows_two_classes,
@@ -49,10 +50,10 @@ class Focal(Strategy):
         rows = shortlist(round_)
         return rows[top(self.score(round_, rows), count)]
 
-    def score(self, round_: Round, rows: Integers) -> Floats:
+    def score(self, evidence: Evidence, rows: Integers) -> Floats:
         """a(x) = Σ_c w_c·ep_c − λ_al·mean_c(al_c) − λ_ood·0.1·LOF_k(z)"""
-        kwon = round_.scores(rows, ["epistemic_by_class", "aleatoric_by_class"])
-        epistemic = kwon["epistemic_by_class"] @ class_weights(round_.class_counts)
+        kwon = evidence.scores(rows, ["epistemic_by_class", "aleatoric_by_class"])
+        epistemic = kwon["epistemic_by_class"] @ class_weights(evidence.class_counts)
         aleatoric = (np.sum if self.sum_aleatoric else np.mean)(kwon["aleatoric_by_class"], axis=1)
-        outlier = 0.1 * round_.lof(rows, "smooth", int(self.neighbours))
+        outlier = 0.1 * evidence.lof(rows, "smooth", int(self.neighbours))
         return np.asarray(epistemic - self.lambda_al * aleatoric - self.lambda_ood * outlier)

@@ -6,6 +6,7 @@ import numpy as np
 
 from histoloop_server.arrays import Floats, Integers
 from histoloop_server.orchestrator.strategies.strategy import (
+    Evidence,
     Round,
     Strategy,
     knows_two_classes,
@@ -22,18 +23,18 @@ _CHECKED_SHARE = 0.025
 class Focus(Strategy):
     def select(self, round_: Round, count: int) -> Integers:
         rows = shortlist(round_)
-        artifact = round_.scores(rows, ["artifact"])["artifact"]
-        weights = usefulness(round_, rows) * (1 - artifact) ** 2
-        rejected = artifact > _REJECTED_ABOVE
+        weights = self.score(round_, rows)
+        rejected = round_.scores(rows, ["artifact"])["artifact"] > _REJECTED_ABOVE
         checks = min(round_.rng.binomial(count, _CHECKED_SHARE), int(rejected.sum()))
         picks = round_.cover(rows[~rejected], weights[~rejected], count - checks)
         doubtful = rows[rejected][top(weights[rejected], count - len(picks))]
         return np.concatenate([picks, doubtful])
 
-
-def usefulness(round_: Round, rows: Integers) -> Floats:
-    """(1 − the gap between the two likeliest classes) · Σ_c p_c / √n_c"""
-    if not knows_two_classes(round_):
-        return np.ones(len(rows))
-    scores = round_.scores(rows, ["margin", "probabilities"])
-    return np.asarray(scores["margin"] * (scores["probabilities"] @ np.maximum(round_.class_counts, 1) ** -0.5))
+    def score(self, evidence: Evidence, rows: Integers) -> Floats:
+        """u = (1 − p_artifact)² · (1 − the gap between the two likeliest classes) · Σ_c p_c / √n_c"""
+        clean: Floats = (1 - evidence.scores(rows, ["artifact"])["artifact"]) ** 2
+        if not knows_two_classes(evidence):
+            return clean
+        scores = evidence.scores(rows, ["margin", "probabilities"])
+        rarity = scores["probabilities"] @ np.maximum(evidence.class_counts, 1) ** -0.5
+        return np.asarray(clean * scores["margin"] * rarity)

@@ -11,20 +11,18 @@ from histoloop_server.arrays import Floats, Integers
 
 # "unit" vectors are projected embeddings of length 1; "smooth" ones are also averaged with their neighbours.
 SpaceName = Literal["unit", "smooth"]
+SPACES: tuple[SpaceName, ...] = ("unit", "smooth")
 _SHORTLIST = 16_384
 
 
-class Round(Protocol):
-    """One choice of a batch. Rows number the pool's patches. Nothing is computed until it is asked for.
+class Evidence(Protocol):
+    """What a model can say about some patches, which rows number. Nothing is computed until it is asked for.
 
     Attributes:
-        available: The rows that may be picked, ascending.
-        class_counts: The labels of each class.
+        class_counts: The labels of each class that the model knows.
     """
 
-    available: Integers
     class_counts: Integers
-    rng: np.random.Generator
 
     def scores(self, rows: Integers, names: Sequence[str]) -> Mapping[str, Floats]:
         """The inference service's scores, and "artifact": the probability of that answer."""
@@ -33,6 +31,17 @@ class Round(Protocol):
 
     def lof(self, rows: Integers, space: SpaceName, k: int) -> Floats:
         """The local outlier factor against the patches that have a class."""
+
+
+class Round(Evidence, Protocol):
+    """One choice of a batch.
+
+    Attributes:
+        available: The rows that may be picked, ascending.
+    """
+
+    available: Integers
+    rng: np.random.Generator
 
     def cover(self, rows: Integers, weights: Floats, count: int) -> Integers:
         """The rows that cover the most weight which nothing answered or leased covers yet."""
@@ -48,6 +57,10 @@ class Strategy(ABC):
     def head_options(self) -> dict[str, float]:
         return {}
 
+    def score(self, evidence: Evidence, rows: Integers) -> Floats:
+        """The acquisition score: how much each patch is wanted, taken on its own."""
+        return np.ones(len(rows))
+
     @abstractmethod
     def select(self, round_: Round, count: int) -> Integers:
         """Exactly `count` different available rows, best first. There are at least that many."""
@@ -60,8 +73,8 @@ def shortlist(round_: Round) -> Integers:
     return np.sort(round_.rng.choice(round_.available, _SHORTLIST, replace=False))
 
 
-def knows_two_classes(round_: Round) -> bool:
-    return bool(np.count_nonzero(round_.class_counts) >= 2)
+def knows_two_classes(evidence: Evidence) -> bool:
+    return bool(np.count_nonzero(evidence.class_counts) >= 2)
 
 
 def top(scores: Floats, count: int) -> Integers:

@@ -36,24 +36,25 @@ class Features(Worker[FeaturesServiceStub]):
         failures = _failures(reply.failures)
         return [failures.get(index) or unpack_file(file) for index, file in enumerate(reply.files)]
 
-    def plan(self, file: ImageFile, cut: Cut) -> Integers:
+    def plan(self, file: ImageFile, region_key: str, cut: Cut) -> Integers:
+        width, height = cut.cell(file)
         request = pb.PlanSlideRequest(
             file=pack_file(file),
-            patch_size_px=cut.patch_size_px,
-            mpp=cut.mpp,
-            plan_key=cut.plan_key(file),
+            patch_width=width,
+            patch_height=height,
+            region_key=region_key,
+            plan_key=cut.plan_key(file, region_key),
             overview_key=overview_key(file.id),
         )
         return unpack(self._link.call(lambda api: api.PlanSlide, request, _LONG_TIMEOUT_S).rectangles)
 
-    def embed(self, regions: Sequence[Regions], cut: Cut, shard_key: str) -> dict[int, str]:
+    def embed(self, regions: Sequence[Regions], cut: Cut, shard_key: str) -> Integers | dict[int, str]:
+        """The patches' quality scores, or else the failures."""
         request = pb.EmbedShardRequest(
-            encoder_id=cut.encoder_id,
-            patch_size_px=cut.patch_size_px,
-            regions=_packed(regions),
-            shard_key=shard_key,
+            encoder_id=cut.encoder_id, patch_size_px=cut.patch_size_px, regions=_packed(regions), shard_key=shard_key
         )
-        return _failures(self._link.call(lambda api: api.EmbedShard, request, _LONG_TIMEOUT_S).failures)
+        reply = self._link.call(lambda api: api.EmbedShard, request, _LONG_TIMEOUT_S)
+        return _failures(reply.failures) or unpack(reply.quality)
 
     def cut_patches(self, regions: Sequence[Regions], patch_size_px: int) -> tuple[Sequence[bytes], dict[int, str]]:
         request = pb.CutPatchesRequest(regions=_packed(regions), patch_size_px=patch_size_px)

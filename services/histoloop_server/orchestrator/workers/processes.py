@@ -10,7 +10,7 @@ import grpc
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from histoloop.errors import SetupError, Unavailable
-from histoloop.transport.embedded import LOG_FILE, SERVER_COMMAND
+from histoloop.transport.embedded import SERVER_COMMAND, last_words
 from histoloop.transport.link import Endpoint
 from histoloop_server.cores import usable_cores
 from histoloop_server.serving.worker import TOKEN_VARIABLE
@@ -50,8 +50,8 @@ class ChildWorker:
             address = process.stdout.readline().strip()
         if not address:
             raise SetupError(
-                f"The {self._service} service did not start. {self._workspace / LOG_FILE} says why, and "
-                "`histoloop doctor` checks the installation."
+                f"The {self._service} service did not start. {last_words(self._workspace)} "
+                "(`histoloop doctor` checks the installation.)"
             )
         endpoint = Endpoint(address, self._token)
         return endpoint, endpoint.open()

@@ -16,6 +16,7 @@ def upgrade() -> None:
         sa.Column("shard_key", sa.Text(), nullable=False),
         sa.Column("first_row", sa.Integer(), nullable=False),
         sa.Column("rectangles", sa.LargeBinary(), nullable=False),
+        sa.Column("quality", sa.LargeBinary(), nullable=False),
         sa.PrimaryKeyConstraint("image_id", "cut_id", "number"),
     )
     op.create_table(
@@ -29,6 +30,7 @@ def upgrade() -> None:
         sa.Column("patch_size_px", sa.Integer(), nullable=False),
         sa.Column("mpp", sa.Double(), nullable=False),
         sa.Column("seed", sa.BigInteger(), nullable=False),
+        sa.Column("quality_control", sa.Boolean(), nullable=False),
         sa.Column("pool_version", sa.Integer(), nullable=False),
         sa.Column("created_at", sa.Double(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
@@ -60,15 +62,38 @@ def upgrade() -> None:
         sa.Column("is_tile", sa.Boolean(), nullable=False),
         sa.Column("mpp_x", sa.Double(), nullable=False),
         sa.Column("mpp_y", sa.Double(), nullable=False),
+        sa.Column("bounds_x", sa.Integer(), nullable=False),
+        sa.Column("bounds_y", sa.Integer(), nullable=False),
+        sa.Column("bounds_width", sa.Integer(), nullable=False),
+        sa.Column("bounds_height", sa.Integer(), nullable=False),
+        sa.Column("dicom_json", sa.Text(), nullable=False),
         sa.Column("mpp_origin", sa.Text(), nullable=False),
         sa.Column("cut_id", sa.Text(), nullable=False),
         sa.Column("patches", sa.Integer(), nullable=False),
         sa.Column("complete", sa.Boolean(), nullable=False),
+        sa.Column("region_key", sa.Text(), nullable=False),
+        sa.Column("row_key", sa.Text(), nullable=False),
+        sa.Column("retired", sa.Boolean(), nullable=False),
         sa.ForeignKeyConstraint(
             ["project_id"],
             ["projects.id"],
         ),
         sa.PrimaryKeyConstraint("project_id", "id"),
+    )
+    op.create_index("images_by_path", "images", ["project_id", "path"], unique=False)
+    op.create_table(
+        "imports",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("project_id", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("labels", sa.Integer(), nullable=False),
+        sa.Column("undone", sa.Boolean(), nullable=False),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["project_id"],
+            ["projects.id"],
+        ),
+        sa.PrimaryKeyConstraint("id"),
     )
     op.create_table(
         "jobs",
@@ -80,6 +105,7 @@ def upgrade() -> None:
         sa.Column("sources", sa.JSON(), nullable=False),
         sa.Column("cut", sa.JSON(), nullable=False),
         sa.Column("model_id", sa.Text(), nullable=True),
+        sa.Column("listed", sa.Boolean(), nullable=False),
         sa.Column("files", sa.Integer(), nullable=False),
         sa.Column("files_done", sa.Integer(), nullable=False),
         sa.Column("files_failed", sa.Integer(), nullable=False),
@@ -108,6 +134,7 @@ def upgrade() -> None:
         sa.Column("annotator", sa.Text(), nullable=False),
         sa.Column("kind", sa.Text(), nullable=False),
         sa.Column("class_id", sa.Integer(), nullable=True),
+        sa.Column("undoes", sa.Integer(), nullable=True),
         sa.Column("purpose", sa.Text(), nullable=False),
         sa.Column("suggestion_shown", sa.Boolean(), nullable=False),
         sa.Column("request_id", sa.Text(), nullable=False),
@@ -135,6 +162,23 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("project_id", "patch_id"),
     )
     op.create_table(
+        "manifest_rows",
+        sa.Column("project_id", sa.Text(), nullable=False),
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("slide", sa.Text(), nullable=False),
+        sa.Column("patient", sa.Text(), nullable=False),
+        sa.Column("site", sa.Text(), nullable=False),
+        sa.Column("label", sa.Text(), nullable=False),
+        sa.Column("mpp", sa.Double(), nullable=False),
+        sa.Column("columns", sa.JSON(), nullable=False),
+        sa.Column("region_key", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["project_id"],
+            ["projects.id"],
+        ),
+        sa.PrimaryKeyConstraint("project_id", "key"),
+    )
+    op.create_table(
         "models",
         sa.Column("id", sa.Text(), nullable=False),
         sa.Column("project_id", sa.Text(), nullable=False),
@@ -144,7 +188,7 @@ def upgrade() -> None:
         sa.Column("pool_version", sa.Integer(), nullable=False),
         sa.Column("seed", sa.BigInteger(), nullable=False),
         sa.Column("space_key", sa.Text(), nullable=False),
-        sa.Column("class_labels", sa.Integer(), nullable=False),
+        sa.Column("class_counts", sa.JSON(), nullable=False),
         sa.Column("has_rejector", sa.Boolean(), nullable=False),
         sa.Column("created_at", sa.Double(), nullable=False),
         sa.ForeignKeyConstraint(
@@ -163,17 +207,20 @@ def upgrade() -> None:
         sa.Column("size_bytes", sa.BigInteger(), nullable=False),
         sa.Column("given_mpp", sa.Double(), nullable=False),
         sa.Column("overrides_mpp", sa.Boolean(), nullable=False),
+        sa.Column("mpp_origin", sa.Text(), nullable=False),
+        sa.Column("region_key", sa.Text(), nullable=False),
+        sa.Column("row_key", sa.Text(), nullable=False),
         sa.Column("outcome", sa.Text(), nullable=False),
         sa.Column("message", sa.Text(), nullable=False),
         sa.Column("patches", sa.Integer(), nullable=False),
-        sa.Column("image_id", sa.Text(), nullable=False),
-        sa.Column("cut_id", sa.Text(), nullable=False),
-        sa.Column("width", sa.Integer(), nullable=False),
-        sa.Column("height", sa.Integer(), nullable=False),
-        sa.Column("mpp", sa.Double(), nullable=False),
+        sa.Column("image", sa.JSON(), nullable=True),
+        sa.Column("image_id", sa.Text(), nullable=True),
+        sa.Column("cut_id", sa.Text(), nullable=True),
         sa.ForeignKeyConstraint(
             ["job_id"],
             ["jobs.id"],
         ),
         sa.PrimaryKeyConstraint("job_id", "position"),
     )
+    op.create_index("job_inputs_by_image", "job_inputs", ["job_id", "image_id"], unique=False)
+    op.create_index("job_inputs_by_path", "job_inputs", ["job_id", "path"], unique=False)

@@ -1,0 +1,78 @@
+"""DICOM Microscopy Bulk Simple Annotations (ANN), in the pixels of any level or in millimetres on the slide."""
+
+import io
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+from shapely.geometry.base import BaseGeometry
+
+from histoloop.errors import InvalidInput
+from histoloop.exchange.annotations.drawing import Affine, Drawing, ellipse, line, outline, points, shapes
+from histoloop.exchange.documents import read_bytes
+from histoloop.records import ImageInfo
+
+if TYPE_CHECKING:
+    from pydicom import Dataset
+
+
+def read(path: Path) -> Drawing:
+    import pydicom
+    from pydicom.errors import InvalidDicomError
+
+    try:
+        dataset = pydicom.dcmread(io.BytesIO(read_bytes(path)), stop_before_pixels=True)
+    except (InvalidDicomError, OSError, EOFError) as error:
+        raise InvalidInput(f"{path} is not a whole DICOM file. Copy it again.") from error
+    if "AnnotationGroupSequence" not in dataset:
+        raise InvalidInput(f"{path} is DICOM, but holds no bulk annotations (ANN). If it is a slide, add it instead.")
+    in_pixels = dataset.AnnotationCoordinateType == "2D"
+    if in_pixels and dataset.get("PixelOriginInterpretation") == "FRAME":
+        raise InvalidInput(f"{path} is measured within one frame. Export it for the whole image (VOLUME).")
+    uids = [str(each.ReferencedSOPInstanceUID) for each in dataset.get("ReferencedImageSequence", [])]
+    found = []
+    for group in dataset.AnnotationGroupSequence:
+        codes = group.get("AnnotationPropertyTypeCodeSequence", [])
+        names = [group.get("AnnotationGroupLabel"), *(code.get("CodeMeaning") for code in codes)]
+        found += shapes(names, _geometries(group, 2 if in_pixels or "CommonZCoordinateValue" in group else 3))
+
+    def frame(image: ImageInfo) -> Affine:
+        if not in_pixels:
+            return _from_millimetres(image, str(dataset.get("FrameOfReferenceUID", "")))
+        factor = next(filter(None, map(image.dicom.get("downsamples", {}).get, uids)), None)
+        if factor is None and image.dicom:
+            raise InvalidInput(
+                f"It was drawn on the DICOM image {', '.join(uids)}, which is no level of {image.source}."
+            )
+        return factor or 1, 0, 0, factor or 1, 0, 0
+
+    return Drawing(found, frame, uids)
+
+
+def _geometries(group: "Dataset", axes: int) -> list[BaseGeometry]:
+    double = group.get("DoublePointCoordinatesData")
+    values = np.frombuffer(double, "<f8") if double else np.frombuffer(group.PointCoordinatesData, "<f4")
+    vertices, kind = values.reshape(-1, axes)[:, :2], group.GraphicType
+    if kind == "POINT":
+        return points(vertices)
+    if kind == "RECTANGLE":
+        return [outline(corners) for corners in vertices.reshape(-1, 4, 2)]
+    if kind == "ELLIPSE":
+        return [ellipse((a + b) / 2, (b - a) / 2, (d - c) / 2) for a, b, c, d in vertices.reshape(-1, 4, 2)]
+    # The list counts values, not points, and from one.
+    starts = (np.frombuffer(group.LongPrimitivePointIndexList, "<u4") - 1) // axes
+    return [{"POLYGON": outline, "POLYLINE": line}[kind](part) for part in np.split(vertices, starts[1:])]
+
+
+def _from_millimetres(image: ImageInfo, frame_of_reference: str) -> Affine:
+    placed = image.dicom
+    if not (
+        placed and placed["orientation"] and all(placed["mpp"]) and placed["frame_of_reference"] == frame_of_reference
+    ):
+        raise InvalidInput(
+            f"It is in millimetres on a DICOM slide, and {image.source} is not that slide. Add that one."
+        )
+    steps = np.reshape(placed["orientation"], (2, 3))[:, :2].T * placed["mpp"] / 1000
+    matrix = np.linalg.inv(steps)
+    # The origin is the first pixel's centre.
+    return [*matrix.ravel(), *(0.5 - matrix @ placed["origin_mm"])]

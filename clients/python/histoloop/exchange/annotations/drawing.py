@@ -1,0 +1,95 @@
+"""What every kind of annotation file comes to: named shapes in some frame of coordinates."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import shapely
+from numpy.typing import ArrayLike
+from shapely import affinity
+from shapely.geometry.base import BaseGeometry
+
+from histoloop.records import ImageInfo
+
+# x' = a·x + b·y + e and y' = c·x + d·y + f, as (a, b, c, d, e, f).
+Affine = Sequence[float]
+
+
+@dataclass(frozen=True)
+class Shape:
+    """`names` are what its class may be called, likeliest first. There are none if it has no class."""
+
+    names: tuple[str, ...]
+    geometry: BaseGeometry
+    annotator: str = ""
+
+
+@dataclass(frozen=True)
+class Drawing:
+    """Attributes:
+    frame: Level-0 pixels, from the slide's corner or from its bounds'; or a function that gives the way there.
+    slide_hints: What the file says its slide is: a name, an image's id or a DICOM UID.
+    measurements: Rulers and arrows, which are left out.
+    """
+
+    shapes: Sequence[Shape]
+    frame: Literal["level 0", "bounds"] | Callable[[ImageInfo], Affine] = "level 0"
+    slide_hints: Sequence[str] = ()
+    measurements: int = 0
+
+    def on(self, image: ImageInfo) -> list[Shape]:
+        """The shapes in the image's level-0 pixels."""
+        if callable(self.frame):
+            a, b, c, d, e, f = self.frame(image)
+        else:
+            a, b, c, d, (e, f) = 1, 0, 0, 1, image.bounds[:2] if self.frame == "bounds" else (0, 0)
+        moved = shapely.transform([shape.geometry for shape in self.shapes], lambda xy: xy @ [[a, c], [b, d]] + [e, f])
+        return [Shape(old.names, new, old.annotator) for old, new in zip(self.shapes, moved, strict=True)]
+
+
+def shapes(names: Iterable[object], geometries: Iterable[BaseGeometry], annotator: str = "") -> list[Shape]:
+    cleaned = tuple(dict.fromkeys(filter(None, (str(name).strip() for name in names if name is not None))))
+    return [Shape(cleaned, geometry, annotator) for geometry in geometries if not geometry.is_empty]
+
+
+def coordinates(points: ArrayLike) -> np.ndarray[tuple[int, int], np.dtype[np.float64]]:
+    found = np.array(points, float)
+    found = found[:, :2] if found.size else found.reshape(0, 2)
+    if not (np.abs(found) < 1e9).all():
+        raise ValueError("a coordinate is not a usable number")
+    return found
+
+
+def points(given: ArrayLike) -> list[BaseGeometry]:
+    return [shapely.Point(point) for point in coordinates(given)]
+
+
+def line(given: ArrayLike) -> BaseGeometry:
+    found = coordinates(given)
+    return shapely.LineString(found) if len(np.unique(found, axis=0)) > 1 else shapely.MultiPoint(found[:1])
+
+
+def outline(given: ArrayLike, holes: Iterable[ArrayLike] = ()) -> BaseGeometry:
+    """All that the outline encloses, however often it crosses itself."""
+    found = coordinates(given)
+    if len(found) < 3:
+        return line(found)
+    area: BaseGeometry = shapely.Polygon(found)
+    if not area.is_valid:
+        area = shapely.make_valid(area, method="structure", keep_collapsed=False)
+    if area.is_empty:
+        return line(found)
+    for hole in holes:
+        area = area.difference(outline(hole))
+    return area
+
+
+def rectangle(corners: ArrayLike) -> BaseGeometry:
+    return shapely.MultiPoint(coordinates(corners)).envelope
+
+
+def ellipse(centre: ArrayLike, axis: ArrayLike, other_axis: ArrayLike) -> BaseGeometry:
+    """The axes are vectors from the centre."""
+    (x, y), (a, c), (b, d) = coordinates(np.array([centre, axis, other_axis])).tolist()
+    return outline(affinity.affine_transform(shapely.Point(0, 0).buffer(1), (a, b, c, d, x, y)).exterior.coords)

@@ -1,0 +1,45 @@
+"""QuPath's GeoJSON. Its pixels are counted from the corner of the slide's bounds."""
+
+from typing import Any
+
+from shapely.geometry.base import BaseGeometry
+
+from histoloop.exchange.annotations.drawing import Drawing, Shape, line, outline, points, shapes
+
+IMAGE_KEY = "histoloop_image"
+
+
+def read(root: Any) -> Drawing:
+    features = root if isinstance(root, list) else root.get("features", [root])
+    found: list[Shape] = []
+    hints: dict[str, None] = {}
+    for feature in features:
+        properties = feature.get("properties") or {}
+        metadata = properties.get("metadata") or {}
+        hints[str(metadata.get(IMAGE_KEY, ""))] = None
+        geometry = feature["geometry"] if feature["type"] == "Feature" else feature
+        # These stand for the whole image, or for a core of a tissue array, and not for what was seen there.
+        if geometry and properties.get("objectType") not in ("root", "tmaCore"):
+            found += shapes([_class(properties)], _geometries(geometry), str(metadata.get("annotator", "")))
+    return Drawing(found, "bounds", list(filter(None, hints)))
+
+
+def _class(properties: Any) -> object:
+    named = properties.get("classification")
+    if isinstance(named, dict):
+        named = named.get("name") or ": ".join(named.get("names", []))
+    return named or properties.get("name")
+
+
+def _geometries(geometry: Any) -> list[BaseGeometry]:
+    kind = geometry["type"]
+    if kind == "GeometryCollection":
+        return [part for each in geometry["geometries"] for part in _geometries(each)]
+    parts = geometry["coordinates"] if kind.startswith("Multi") else [geometry["coordinates"]]
+    if kind.endswith("Polygon"):
+        return [outline(rings[0], rings[1:]) for rings in parts if rings]
+    if kind.endswith("LineString"):
+        return [line(part) for part in parts]
+    if kind.endswith("Point"):
+        return points(parts)
+    raise ValueError(f"{kind!r} is not a kind of geometry")

@@ -1,0 +1,140 @@
+"""Which of an image's patches get which class from shapes or from a mask."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+from shapely.geometry.base import BaseGeometry
+
+from histoloop.exchange.masks import Mask
+
+OUTSIDE = "shapes lie outside their slide"
+OFF_TISSUE = "shapes lie where the pool has no patch"
+CONFLICT = "patches were claimed by two classes"
+OUTWEIGHED = "small shapes lie in a patch that is mostly another class"
+
+MASK_SAMPLES_PER_SIDE = 8
+# An outline that was meant to lie within another may stray over its edge a little.
+_NESTED_SHARE = 0.9
+
+
+@dataclass
+class Placed:
+    """`labels` are by position among the rectangles. `small` counts the shapes that were smaller than a patch."""
+
+    labels: dict[int, str] = field(default_factory=dict)
+    skipped: Counter[str] = field(default_factory=Counter)
+    small: int = 0
+
+
+def place_shapes(
+    shapes: Sequence[tuple[str | None, BaseGeometry]], rectangles: NDArray[Any], size: tuple[int, int]
+) -> Placed:
+    """A patch takes the class that covers more than half of it. A shape that wins none takes the one it lies most in.
+
+    A shape within one of another class is cut out of it, even if its own class is None, which labels nothing.
+    """
+    cells = shapely.box(*rectangles[:, :2].T, *(rectangles[:, :2] + rectangles[:, 2:]).T)
+    tree, areas, placed = shapely.STRtree(cells), shapely.area(cells), Placed()
+    kept = _without_nested(shapes, least_area=float(areas.max(initial=0)) / 2)
+    unions = {
+        answer: shapely.disjoint_subset_union_all(
+            [geometry for own, geometry in kept if own == answer and geometry.area]
+        )
+        for answer in dict.fromkeys(answer for answer, _ in kept)
+    }
+    winners: dict[int, set[str]] = defaultdict(set)
+    for answer, union in unions.items():
+        covered = np.zeros(len(cells))
+        for part in shapely.get_parts(union):
+            touched, overlaps = _overlaps(part, tree)
+            covered[touched] += overlaps
+        for cell in np.flatnonzero(covered > 0.5 * areas).tolist():
+            winners[cell].add(answer)
+
+    claims: dict[int, set[str]] = defaultdict(set)
+    slide = shapely.box(0, 0, *size)
+    for answer, geometry in kept:
+        if (
+            any(answer in winners.get(cell, ()) for cell in tree.query(geometry, "intersects").tolist())
+            and geometry.area
+        ):
+            continue
+        touched, overlaps = _overlaps(geometry, tree)
+        if overlaps.sum() < 0.5 * (geometry.area or geometry.length or 1):
+            placed.skipped[OFF_TISSUE if slide.intersects(geometry) else OUTSIDE] += 1
+            continue
+        # A line also takes every patch that it runs well through.
+        crossed = touched[overlaps >= 0.5 * np.sqrt(areas[touched])].tolist() if not geometry.area else []
+        placed.small += 1
+        for cell in {int(touched[overlaps.argmax()]), *crossed}:
+            others = winners.get(cell, set()) - {answer}
+            if all(unions[other].intersects(geometry.representative_point()) for other in others):
+                claims[cell].add(answer)
+            else:
+                placed.skipped[OUTWEIGHED] += 1
+    for cell, answers in sorted((winners | claims).items()):
+        if len(answers) == 1:
+            placed.labels[cell] = answers.pop()
+        else:
+            placed.skipped[CONFLICT] += 1
+    return placed
+
+
+def place_mask(
+    mask: Mask, frame: Sequence[int], answer_of: Callable[[int], str | None], rectangles: NDArray[Any]
+) -> Placed:
+    """A patch takes the class that covers more than half of it. `frame` is the rectangle that the mask shows."""
+    steps = (np.arange(MASK_SAMPLES_PER_SIDE) + 0.5) / MASK_SAMPLES_PER_SIDE
+    columns, rows = (
+        ((rectangles[:, axis, None] + rectangles[:, axis + 2, None] * steps - frame[axis]) * length / frame[axis + 2])
+        .astype(int)
+        .clip(0, length - 1)
+        for axis, length in enumerate(mask.values.shape[::-1])
+    )
+    samples = mask.values[rows[:, :, None], columns[:, None, :]].reshape(len(rectangles), -1)
+    values: dict[str, list[int]] = defaultdict(list)
+    for value in np.unique(samples).tolist():
+        if (answer := answer_of(value)) is not None:
+            values[answer].append(value)
+    won = {answer: np.isin(samples, own).mean(axis=1) > 0.5 for answer, own in values.items()}
+    return Placed({cell: answer for answer, cells in won.items() for cell in np.flatnonzero(cells).tolist()})
+
+
+def _without_nested(
+    shapes: Sequence[tuple[str | None, BaseGeometry]], least_area: float
+) -> list[tuple[str, BaseGeometry]]:
+    large = [(answer, geometry) for answer, geometry in shapes if geometry.area > least_area]
+    tree = shapely.STRtree([geometry for _, geometry in large])
+    kept = []
+    for answer, geometry in shapes:
+        if answer is None:
+            continue
+        near = (large[index] for index in tree.query(geometry).tolist()) if geometry.area > least_area else ()
+        smaller = [other for own, other in near if own != answer and other.area < _NESTED_SHARE * geometry.area]
+        nested = [other for other in smaller if other.intersection(geometry).area >= _NESTED_SHARE * other.area]
+        rest = geometry.difference(shapely.union_all(nested)) if nested else geometry
+        if not rest.is_empty:
+            kept.append((answer, rest))
+    return kept
+
+
+def _overlaps(geometry: BaseGeometry, tree: shapely.STRtree) -> tuple[NDArray[Any], NDArray[Any]]:
+    """The cells that it touches, and its area in each; or its length, or for a point 1."""
+    shapely.prepare(geometry)
+    touched = np.sort(tree.query(geometry, "intersects"))
+    cells = tree.geometries[touched]
+    if not geometry.area:
+        # A point on an edge belongs to the patch that begins there.
+        on_far_edge = (shapely.bounds(cells)[:, 2:] <= geometry.bounds[:2]).any(axis=1)
+        lengths = shapely.length(shapely.intersection(geometry, cells))
+        return touched, np.asarray(lengths if geometry.length else 1 - on_far_edge / 2)
+    areas = shapely.area(cells)
+    # Clipping to a rectangle is many times faster than a general intersection.
+    for index in np.flatnonzero(~shapely.contains(geometry, cells)).tolist():
+        areas[index] = shapely.clip_by_rect(geometry, *cells[index].bounds).area
+    return touched, areas
