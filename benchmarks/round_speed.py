@@ -23,7 +23,7 @@ from histoloop_server.orchestrator import images, projects
 from histoloop_server.orchestrator.cut import shard_key
 from histoloop_server.orchestrator.database.engine import Database
 from histoloop_server.storage.store import STORE_FOLDER, FolderStore
-from histoloop_server.storage.tensors import write_shard
+from histoloop_server.storage.tensors import Shard, write_arrays
 
 Result = TypeVar("Result")
 CLASSES = list("abcdefgh")
@@ -51,7 +51,9 @@ def fill(folder: Path, patches: int, dimensions: int) -> None:
             latent = centres[column % len(CLASSES)] + 2 * rng.normal(size=(len(row), 48))
             embeddings = latent @ mixing + rng.standard_normal((len(row), dimensions), np.float32)
             for part, start in enumerate(range(0, len(row), SHARD)):
-                write_shard(store, key := shard_key(file.id, "cut", part), embeddings[start : start + SHARD], clean)
+                own = embeddings[start : start + SHARD].astype(np.float32)
+                shard = Shard(own, clean, np.arange(10), own[:10] + rng.standard_normal(own[:10].shape, np.float32))
+                write_arrays(store, key := shard_key(file.id, "cut", part), vars(shard))
                 where = rectangles[start : start + SHARD].tobytes()
                 images.add_parts(connection, [images.Part(file.id, "cut", part, key, 0, where, clean.tobytes())])
     database.close()

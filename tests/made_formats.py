@@ -181,7 +181,7 @@ WRITERS = {
     "tiff with alpha": lambda at, p: write_tiff(at / "a.tif", with_alpha(p), extrasamples=["unassalpha"]),
     "cmyk tiff": lambda at, p: write_tiff(at / "a.tif", np.dstack([255 - p, 0 * p[..., 0]]), photometric="separated"),
     "ome-tiff": lambda at, p: write_ome(at / "a.ome.tif", p),
-    "ome-tiff in planes": lambda at, p: write_ome(at / "a.ome.tif", p, ["Red", "Green", "Blue"]),
+    "ome-tiff in planes": lambda at, p: write_ome(at / "a.ome.tif", p[..., ::-1], ["Blue", "Green", "Red"]),
     "png": lambda at, p: write_picture(at / "a.png", p),
     "png with alpha": lambda at, p: write_picture(at / "a.png", with_alpha(p)),
     "jpeg": lambda at, p: write_picture(at / "a.jpg", p, quality=98),

@@ -61,7 +61,8 @@ def test_small_shapes_label_the_patch_that_they_lie_most_in():
 
 def test_a_small_focus_wins_within_a_region_but_not_beside_one():
     region = ("a", shapely.box(0, 0, 18, 10))
-    assert placed(region, ("b", shapely.box(12, 2, 14, 4)))[0][10, 0] == "b"
+    assert placed(region, ("b", shapely.box(12, 2, 16, 6)))[0][10, 0] == "b"
+    assert placed(region, ("b", shapely.box(12, 2, 13, 3)))[0][10, 0] == "a"
     assert placed(region, ("b", shapely.box(18.5, 2, 19.5, 4))) == (
         {(0, 0): "a", (10, 0): "a"},
         {placement.OUTWEIGHED: 1},
@@ -107,7 +108,11 @@ def test_imagescope_has_ellipses_negative_regions_and_rulers(tmp_path):
         f'<Annotations><Annotation Id="3" Name="CaP"><Regions>{regions}</Regions></Annotation></Annotations>',
     )
     (shape,) = drawing.on(image(bounds=(100, 50, 500, 500)))
-    assert (shape.names, drawing.measurements, shape.geometry.bounds) == (("CaP", "layer 3"), 1, (0, 0, 200, 100))
+    assert (shape.names, sum(drawing.skipped.values()), shape.geometry.bounds) == (
+        ("CaP", "layer 3"),
+        1,
+        (0, 0, 200, 100),
+    )
     assert shape.geometry.area == pytest.approx(np.pi * 5000 - 400, rel=0.005)
 
 
@@ -205,12 +210,13 @@ def test_a_file_past_the_limit_is_refused_unread(tmp_path):
 def test_a_mask_at_any_scale(tmp_path, name, write):
     values = np.zeros((1000, 1000), np.uint8)
     values[:100, 100:270], values[900:, 900:] = 1, 3
+    values[520:550, 520:550] = 3
     write(tmp_path / name, values)
     mask, mapping = masks.read_mask(tmp_path / name, 300), ClassMapping(["a", "b"], {1: "a", "3": "B"}, {})
     result = placement.place_mask(
         mask, (0, 0, 100, 100), lambda value: mapping(mask.names(value), optional=not value), GRID
     )
-    assert (result.labels, mapping.unknown) == ({1: "a", 2: "a", 99: "b"}, {})
+    assert (result.labels, mapping.unknown) == ({1: "a", 2: "a", 55: "b", 99: "b"}, {})
 
 
 def test_a_mapping_prefers_the_site_then_the_general_one_then_the_class():
@@ -225,3 +231,22 @@ def test_a_mapping_prefers_the_site_then_the_general_one_then_the_class():
     ]
     assert [mapping(*question) for question in asked] == ["Tumour", "stroma", "Tumour", None, "ARTIFACT", None]
     assert mapping.unknown == {"fat (site south)": 1}
+
+
+def test_qupaths_detections_give_way_to_its_annotations(tmp_path):
+    features = [
+        {
+            "type": "Feature",
+            "geometry": {"type": "Point", "coordinates": [1, 1]},
+            "properties": {"objectType": kind, "name": kind},
+        }
+        for kind in ("cell", "annotation")
+    ]
+    assert [shape.names for shape in written(tmp_path, "a.json", features).shapes] == [("annotation",)]
+    assert [shape.names for shape in written(tmp_path, "a.json", features[:1]).shapes] == [("cell",)]
+
+
+def test_a_mask_with_a_channel_for_each_class_is_refused(tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", np.ones((2, 50, 50), np.uint8))
+    with pytest.raises(histoloop.InvalidInput, match="several channels"):
+        masks.read_mask(tmp_path / "a.tif", 50)

@@ -94,3 +94,20 @@ def test_an_unclear_file_is_refused_with_the_cause(tmp_path, content, message):
 )
 def test_a_row_finds_its_file(slide, path, fits):
     assert (Manifest([Row(slide, "", "", "", 0, {}, "")]).row_of(path) is not None) == fits
+
+
+def test_folders_that_tell_another_machines_paths_apart_must_match():
+    manifest = Manifest(
+        [Row(slide, "", "", "", 0, {}, "") for slide in ("D:/scans/north/1.svs", "D:/scans/south/2.svs")]
+    )
+    assert manifest.row_of("/data/north/1.svs")
+    assert not manifest.row_of("/data/south/1.svs")
+
+
+def test_a_merged_cell_holds_for_each_of_its_rows(tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["Slide", "Patient No.", "Resolution (µm/px)"], ["a", "P1", 0.25], ["b", None, 0.5]):
+        book.active.append(row)
+    book.active.merge_cells("B2:B3")
+    book.save(tmp_path / "m.xlsx")
+    assert [(row[1], row[3]) for row in read(tmp_path / "m.xlsx")] == [("P1", 0.25), ("P1", 0.5)]

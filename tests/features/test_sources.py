@@ -247,3 +247,36 @@ def test_fat_is_tissue_and_real_glass_is_not(public_data, tmp_path):
     rectangles, _ = grid.plan(open_source(made.write_slide(tmp_path / "a.svs", pixels)), 225, 225)
     assert (rectangles[:, 0] < 1800).sum() >= 0.95 * 64
     assert (rectangles[:, 0] >= 1800).sum() <= 0.15 * 64
+
+
+@pytest.mark.parametrize("ome", [True, False])
+def test_an_unnamed_photograph_of_the_right_proportions_is_no_level(tmp_path, ome):
+    with tifffile.TiffWriter(tmp_path / "a.tif", ome=ome) as writer:
+        for pixels in (drawn(), np.full((HEIGHT // 4, WIDTH // 4, 3), 200, np.uint8)):
+            writer.write(pixels, tile=(64, 64), metadata={} if ome else None)
+    assert list(open_source(tmp_path / "a.tif").downsamples) == [1]
+
+
+@pytest.mark.parametrize("name", ["a.jpg", "a.png", "a.tif"])
+@pytest.mark.parametrize(("orientation", "quarters"), [(3, 2), (6, 1)])
+def test_a_picture_that_is_stored_turned_is_read_upright(tmp_path, name, orientation, quarters):
+    exif = Image.Exif()
+    exif[274] = orientation
+    Image.fromarray(np.rot90(drawn(), quarters)).save(tmp_path / name, exif=exif)
+    assert error(whole(tmp_path / name), drawn()) < 2
+
+
+def test_a_hot_pixel_does_not_darken_twelve_bits(tmp_path):
+    samples = drawn().astype(np.uint16) * 16
+    samples[0, 0] = 65_535
+    assert error(whole(write_tiff(tmp_path / "a.tif", samples)), drawn()) == 0
+
+
+def test_real_fluorescence_is_refused_whatever_it_is_saved_as(public_data, tmp_path):
+    planes = np.moveaxis(tifffile.imread(public_data / "slides/small_vectra.qptiff")[:3], 0, 2)
+    for path in (
+        write_ome(tmp_path / "a.ome.tif", planes, ["DNA1", "CD3", "PanCK"]),
+        write_tiff(tmp_path / "b.tif", planes[..., 0]),
+    ):
+        with pytest.raises(histoloop.UnreadableFile, match="fluorescence"):
+            grid.plan(open_source(path), 64, 64)

@@ -45,7 +45,7 @@ def test_identical_weightless_vectors_still_fill_the_batch():
 
 @pytest.mark.parametrize("embeddings", [np.ones((1, 7)), np.ones((60, 7)), np.eye(2, 7), np.zeros((3, 7))])
 def test_a_degenerate_pool_gives_finite_vectors(embeddings):
-    space = Space.fit(embeddings.astype(np.float32))
+    space = Space.fit(embeddings.astype(np.float32), embeddings[:1] * 0)
     vectors = space.unit(np.random.default_rng(0).normal(size=(4, 7)).astype(np.float32))
     assert np.isfinite(space.smooth(vectors)).all()
     assert np.isfinite(space.knn_distance(vectors)).all()
@@ -53,10 +53,17 @@ def test_a_degenerate_pool_gives_finite_vectors(embeddings):
 
 def test_smoothing_averages_with_the_five_nearest_others():
     embeddings = np.random.default_rng(0).normal(size=(600, 200)).astype(np.float32)
-    space = Space.fit(embeddings)
+    space = Space.fit(embeddings, embeddings[:0])
     vectors = space.unit(embeddings[:25])
     neighbours = np.argsort(-vectors @ space.bank.T, axis=1)[:, 1:6]
     assert vectors.shape == (25, 128)
     np.testing.assert_allclose(
         space.smooth(vectors), 11 * unit(vectors + space.bank[neighbours].mean(axis=1)), atol=1e-4
     )
+
+
+def test_what_turning_changes_counts_for_less():
+    rng = np.random.default_rng(0)
+    embeddings, changes = rng.normal(size=(500, 6)).astype(np.float32), rng.normal(size=(50, 1)) * [1.5, 0, 0, 0, 0, 0]
+    weights = np.linalg.norm(Space.fit(embeddings, changes).projection, axis=1)
+    assert weights[0] < 0.4 * weights[1:].min()

@@ -144,3 +144,13 @@ def test_every_real_slide_is_read_or_refused_with_the_way_out(new_project, publi
         ("multi_frame_jpeg_camelyon_challenge_image.dcm", {"mpp": 29}, None),
     ]:
         assert new_project(**settings).add(public_data / "slides" / name, mpp=mpp).wait().patches > 3
+
+
+def test_photographs_beside_a_slide_are_not_added(new_project, slides):
+    for name in ("b_label.jpg", "B.svs.macro.png"):
+        Image.new("RGB", (64, 64), "yellow").save(slides / name)
+    result = new_project().add(slides, mpp=0.5).wait()
+    assert (result.images, [item.message for item in result.duplicates]) == (
+        3,
+        ["It is the macro of b.svs.", "It is the label of b.svs."],
+    )

@@ -212,3 +212,10 @@ def test_embeddings_as_hdf5(new_project, tmp_path):
         np.testing.assert_array_equal(file["features"], np.stack(table["embedding"].to_numpy())[:5184])
         np.testing.assert_array_equal(file["coords"], np.column_stack([table["x"], table["y"]])[:5184])
         assert (file["coords"].attrs["patch_size"], file["coords"].attrs["patch_level"]) == (32, 0)
+
+
+def test_an_export_of_another_slide_is_not_put_on_the_only_one(project, new_project, offset_slide, tmp_path):
+    project.label({project.next_batch(1)[0]: "tumour"})
+    (other := new_project()).add(offset_slide).wait()
+    with pytest.raises(histoloop.InvalidInput, match="no image 'x'"):
+        other.import_labels(*project.export_labels(tmp_path / "x.geojson"))

@@ -1,7 +1,9 @@
 """Matches the names that people give slides, in a manifest or a file of labels, to the files' paths."""
 
+import itertools
 import re
 import unicodedata
+from collections.abc import Iterable
 
 from histoloop.image_names import IMAGE_SUFFIXES
 
@@ -13,13 +15,23 @@ def name_key(name: str) -> str:
     return re.sub(r"^(\.\.?/)+", "", unicodedata.normalize("NFC", name).casefold().replace("\\", "/")).rstrip("/")
 
 
-def name_keys(name: str) -> list[str]:
+def name_keys(name: str, root: str | None = None) -> list[str]:
     """The keys under which a name looks for its file, best first.
 
-    A full path may be another machine's, and a spreadsheet may have dropped a number's leading zeros.
+    A full path may be another machine's, so what follows `root`, or else its last part, is tried too. A spreadsheet may
+    have dropped a number's leading zeros.
     """
     key = name_key(name)
-    return [key, key.rpartition("/")[2]] if _ROOT.match(key) else [key, *_unpadded(key)]
+    if not _ROOT.match(key):
+        return [key, *_unpadded(key)]
+    return [key, key.rpartition("/")[2] if root is None else key.removeprefix(root)]
+
+
+def shared_root(names: Iterable[str]) -> str:
+    """The folders that all the full paths begin with. Those after them tell slides apart."""
+    folders = [key.split("/")[:-1] for key in map(name_key, names) if _ROOT.match(key)]
+    shared = itertools.takewhile(lambda parts: len(set(parts)) == 1, zip(*folders, strict=False))
+    return "".join(f"{parts[0]}/" for parts in shared)
 
 
 def path_keys(path: str) -> list[str]:

@@ -5,15 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from typing import TypeVar
 
-import numpy as np
-from numpy.typing import NDArray
 from PIL import Image
 
 from histoloop.errors import UnreadableFile
-from histoloop_server.arrays import Floats
 from histoloop_server.cores import usable_cores
-from histoloop_server.features.encoders.runtimes import Runtime
-from histoloop_server.features.images import files, quality
+from histoloop_server.features.images import files
 from histoloop_server.features.images.resampling import read_patch, read_tile
 from histoloop_server.features.images.sources.source import Rectangle, Source
 from histoloop_server.image_file import Regions
@@ -30,11 +26,11 @@ class PatchReader:
         regions: Sequence[Regions],
         patch_size_px: int,
         batch_size: int,
-        consume: Callable[[list[Image.Image]], Result],
+        consume: Callable[[list[Image.Image], int], Result],
     ) -> tuple[list[Result], dict[int, str]]:
         """The batches' results in order, and by position the cause for each file that failed.
 
-        After any failure the results are incomplete and must not be used.
+        `consume` also gets the number of the batch's first patch. After any failure the results are incomplete.
         """
         failures: dict[int, str] = {}
         slides: dict[int, Source] = {}
@@ -45,16 +41,16 @@ class PatchReader:
             with files.opened(regions[index].file) as tile:
                 return read_tile(tile)
 
-        def work(batch: Sequence[tuple[int, Rectangle]]) -> Result | None:
+        def work(start: int) -> Result | None:
             pictures = []
-            for index, rectangle in batch:
+            for index, rectangle in patches[start : start + batch_size]:
                 try:
                     if index not in failures:
                         pictures.append(read(index, rectangle))
                 except UnreadableFile as error:
                     failures.setdefault(index, str(error))
                     files.forget(regions[index].file)
-            return None if failures else consume(pictures)
+            return None if failures else consume(pictures, start)
 
         with ExitStack() as opened:
             for index, item in enumerate(regions):
@@ -65,12 +61,5 @@ class PatchReader:
                     failures[index] = str(error)
             patches = [(i, Rectangle(*row)) for i, item in enumerate(regions) for row in item.rectangles.tolist()]
             starts = range(0, len(patches), batch_size)
-            tasks = [self.threads.submit(work, patches[start : start + batch_size]) for start in starts]
+            tasks = [self.threads.submit(work, start) for start in starts]
             return [result for task in tasks if (result := task.result()) is not None], failures
-
-
-def embed(runtime: Runtime, pictures: Sequence[Image.Image]) -> tuple[Floats, NDArray[np.uint8]]:
-    """The embeddings, and the quality scores out of 255."""
-    pixels = [np.asarray(picture) for picture in pictures]
-    scores = np.floor(np.stack([quality.score(patch) for patch in pixels]) * 255.99).astype(np.uint8)
-    return runtime(np.stack([runtime.manifest.preprocessing.resized(patch) for patch in pixels])), scores

@@ -4,7 +4,7 @@ import io
 import json
 import threading
 from collections.abc import Iterable, Mapping
-from functools import lru_cache, partial
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -17,15 +17,16 @@ from histoloop.transport.tensors import pack, unpack
 from histoloop.v1 import features_pb2 as pb
 from histoloop.v1 import features_pb2_grpc as rpc
 from histoloop.v1 import resources_pb2 as resources
+from histoloop_server.features.embedding import embed
 from histoloop_server.features.encoders.bundle import MANIFEST, Choice, Manifest
 from histoloop_server.features.encoders.preparation import prepare
 from histoloop_server.features.encoders.runtimes import Runtime, load_runtime, onnx_device
 from histoloop_server.features.images import files, grid
-from histoloop_server.features.patches import PatchReader, embed
+from histoloop_server.features.patches import PatchReader
 from histoloop_server.image_file import Regions
 from histoloop_server.serving.files import pack_file, unpack_file
 from histoloop_server.storage.store import ObjectStore
-from histoloop_server.storage.tensors import read_arrays, write_arrays, write_shard
+from histoloop_server.storage.tensors import Shard, read_arrays, write_arrays
 
 Context = grpc.ServicerContext
 
@@ -108,22 +109,20 @@ class FeaturesServicer(rpc.FeaturesServiceServicer):
             return pb.EmbedShardResponse(quality=pack(read_arrays(self._store, request.shard_key)["quality"]))
         with self._loading:
             runtime = self._runtime(request.encoder_id)
-        regions = _regions(request.regions)
-        batches, failures = self._embedding.map(
-            regions, request.patch_size_px, runtime.batch_size, partial(embed, runtime)
-        )
-        if failures:
-            return pb.EmbedShardResponse(failures=_failures(failures))
-        embeddings, quality = map(np.concatenate, zip(*batches, strict=True))
-        write_shard(self._store, request.shard_key, embeddings, quality)
-        return pb.EmbedShardResponse(quality=pack(quality))
+        regions, turned = _regions(request.regions), np.flatnonzero(unpack(request.turned))
+        found = embed(self._embedding, runtime, regions, request.patch_size_px, turned)
+        if isinstance(found, dict):
+            return pb.EmbedShardResponse(failures=_failures(found))
+        shard = Shard(found.embeddings, found.quality, turned, found.turned)
+        write_arrays(self._store, request.shard_key, vars(shard))
+        return pb.EmbedShardResponse(quality=pack(found.quality))
 
     def CutPatches(self, request: pb.CutPatchesRequest, context: Context) -> pb.CutPatchesResponse:
         pngs, failures = self._showing.map(
             _regions(request.regions),
             request.patch_size_px,
             1,
-            lambda one: _encoded(one[0], "PNG", compress_level=1),
+            lambda one, _: _encoded(one[0], "PNG", compress_level=1),
         )
         return pb.CutPatchesResponse(pngs=[] if failures else pngs, failures=_failures(failures))
 

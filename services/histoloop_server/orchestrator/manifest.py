@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from histoloop.errors import InvalidInput
 from histoloop.image_names import is_dicom
 from histoloop.records import ManifestReport
-from histoloop.slide_names import name_key, name_keys, path_keys
+from histoloop.slide_names import name_key, name_keys, path_keys, shared_root
 from histoloop_server.orchestrator import images
 from histoloop_server.orchestrator.cut import checked_mpp
 from histoloop_server.orchestrator.database import schema
@@ -38,8 +38,9 @@ class Manifest(dict[str, Row]):
     def __init__(self, rows: Iterable[Row]) -> None:
         super().__init__((row.key, row) for row in rows)
         others: dict[str, list[Row]] = defaultdict(list)
+        root = shared_root(self)
         for row in self.values():
-            for key in name_keys(row.slide)[1:]:
+            for key in name_keys(row.slide, root)[1:]:
                 others[key].append(row)
         self._index = {key: rows[0] for key, rows in others.items() if len(rows) == 1} | self
 

@@ -1,9 +1,14 @@
 """A patch's id: its image's content hash and its rectangle in level-0 pixels."""
 
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from histoloop.errors import InvalidInput
+from histoloop_server.arrays import Integers
 
 _PATTERN = re.compile(r"([0-9a-f]{32})" + r"-([0-9]{1,9})" * 4)
 
@@ -26,3 +31,21 @@ class PatchId(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.image_id}-{self.x}-{self.y}-{self.width}-{self.height}"
+
+
+def keys_of(patches: Sequence[PatchId]) -> NDArray[np.uint64]:
+    corners = np.array([(patch.x, patch.y) for patch in patches], np.int64).reshape(-1, 2)
+    return patch_keys(image_keys_of([patch.image_id for patch in patches]), corners)
+
+
+def image_keys_of(image_ids: Sequence[str]) -> NDArray[np.uint64]:
+    return np.frombuffer(bytes.fromhex("".join(image_ids)), "<u8")[::2]
+
+
+def patch_keys(image_keys: NDArray[np.uint64], rectangles: Integers) -> NDArray[np.uint64]:
+    """A hash of each patch's id: SplitMix64's finaliser, which is one-to-one, of the image and the corner."""
+    x, y = rectangles[:, :2].astype(np.uint64).T
+    key = image_keys ^ (x << np.uint64(32) | y)
+    for shift, multiplier in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
+        key = (key ^ key >> np.uint64(shift)) * np.uint64(multiplier)
+    return np.asarray(key)

@@ -38,7 +38,8 @@ class OutliersServicer(rpc.OutliersServiceServicer):
 
     def FitSpace(self, request: pb.FitSpaceRequest, context: Context) -> pb.FitSpaceResponse:
         if not self._store.exists(request.space_key):
-            space = Space.fit(unpack_rows(request.sample).read(self._store))
+            sample = unpack_rows(request.sample)
+            space = Space.fit(sample.read(self._store), sample.read_changes(self._store))
             write_arrays(self._store, request.space_key, vars(space))
         return pb.FitSpaceResponse()
 

@@ -8,6 +8,9 @@ from histoloop_server.arrays import Floats
 from histoloop_server.outliers.neighbours import nearest_others
 
 _DIMENSIONS = 128
+_MOST_CHANGES = 4096
+# In standardised variance: no direction counts as steadier than this.
+_CHANGE_FLOOR = 0.03
 _OUTLIER_NEIGHBOURS = 10
 _NEIGHBOURS = 5
 # In a small pool, that many neighbours would reach into other classes.
@@ -23,20 +26,28 @@ class Space:
     bank: Floats  # (rows, dimensions), of length 1
 
     @classmethod
-    def fit(cls, embeddings: Floats) -> "Space":
-        """Standardise, keep the principal components, and divide each by the root of its standard deviation."""
+    def fit(cls, embeddings: Floats, changes: Floats) -> "Space":
+        """Standardise, keep the principal components, and divide each by the root of its standard deviation.
+
+        `changes` are what turning some of the patches did to their embeddings. Tissue has no up or down, so those
+        directions are shrunk before the components are found.
+        """
         mean = embeddings.mean(axis=0, dtype=np.float64).astype(np.float32)
         deviation = (embeddings - mean).std(axis=0)
         # A feature that hardly ever fires must not be scaled up without limit.
         deviation = np.maximum(deviation, max(1e-3 * deviation.mean(), 1e-12))
         standard = (embeddings - mean) / deviation
-        variances, axes = np.linalg.eigh((standard.T @ standard).astype(np.float64) / len(standard))
+        sizes, directions = np.linalg.eigh(_second_moments(changes[:_MOST_CHANGES] / deviation))
+        shrink = (directions / np.sqrt(np.maximum(sizes, 0) + _CHANGE_FLOOR)) @ directions.T
+        variances, axes = np.linalg.eigh(shrink @ _second_moments(standard) @ shrink)
         variances, axes = variances[::-1], axes[:, ::-1]
         rank = np.count_nonzero(variances > 1e-6 * variances[0])
         kept = max(1, min(_DIMENSIONS, len(embeddings) - 1, int(rank)))
         # An axis has no sign of its own; fixing one makes the result the same with every LAPACK.
         axes = axes[:, :kept] * np.sign(axes[np.abs(axes[:, :kept]).argmax(axis=0), np.arange(kept)])
-        projection = (axes / np.maximum(variances[:kept], 1e-12) ** 0.25 / deviation[:, None]).astype(np.float32)
+        projection = (shrink @ axes / np.maximum(variances[:kept], 1e-12) ** 0.25 / deviation[:, None]).astype(
+            np.float32
+        )
         return cls(mean, projection, _normalised((embeddings - mean) @ projection))
 
     def unit(self, embeddings: Floats) -> Floats:
@@ -54,6 +65,10 @@ class Space:
         """The mean distance to the nearest neighbours in the bank."""
         k = min(_OUTLIER_NEIGHBOURS, len(self.bank) - 1)
         return nearest_others(unit, self.bank, k)[0].mean(axis=1) if k else np.zeros(len(unit), np.float32)
+
+
+def _second_moments(rows: Floats) -> Floats:
+    return np.asarray(rows.T @ rows, np.float64) / max(1, len(rows))
 
 
 def _normalised(vectors: Floats) -> Floats:

@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 from histoloop_server.arrays import Floats, Integers
 from histoloop_server.storage.store import ObjectStore
 
+_DTYPES = {"F32": "<f4", "I64": "<i8", "U8": "u1"}
+
 
 def write_arrays(store: ObjectStore, key: str, arrays: Mapping[str, NDArray[Any]]) -> None:
     store.write(key, safetensors.numpy.save({name: np.ascontiguousarray(a) for name, a in arrays.items()}))
@@ -21,8 +23,12 @@ def read_arrays(store: ObjectStore, key: str) -> dict[str, NDArray[Any]]:
     return safetensors.numpy.load(store.read(key))
 
 
-def write_shard(store: ObjectStore, key: str, embeddings: Floats, quality: NDArray[np.uint8]) -> None:
-    write_arrays(store, key, {"embeddings": embeddings.astype(np.float32, copy=False), "quality": quality})
+@dataclass(frozen=True)
+class Shard:
+    embeddings: Floats  # (patches, dimensions)
+    quality: NDArray[np.uint8]  # (patches, 4)
+    turned_rows: Integers  # (some,), ascending
+    turned: Floats  # (some, dimensions): those patches' embeddings after a turn or a mirroring
 
 
 @dataclass(frozen=True)
@@ -42,16 +48,31 @@ class ShardRows:
 
     def read(self, store: ObjectStore) -> Floats:
         """(rows, dimensions), of which there must be at least one."""
+        pieces = [_mapped(store, key)["embeddings"][self.offsets[rows]] for key, rows in self._by_shard()]
+        return np.concatenate(pieces)[np.argsort(np.argsort(self.shards, kind="stable"))]
+
+    def read_changes(self, store: ObjectStore) -> Floats:
+        """How turning changed the embedding, for those rows that were turned, in their order."""
+        changes, found = [], []
+        for key, rows in self._by_shard():
+            shard = _mapped(store, key)
+            rows = rows[np.isin(self.offsets[rows], shard["turned_rows"])]
+            turned = shard["turned"][np.searchsorted(shard["turned_rows"], self.offsets[rows])]
+            changes.append(turned - shard["embeddings"][self.offsets[rows]])
+            found.append(rows)
+        return np.concatenate(changes)[np.argsort(np.concatenate(found))]
+
+    def _by_shard(self) -> list[tuple[str, Integers]]:
         order = np.argsort(self.shards, kind="stable")
         groups = np.split(order, np.flatnonzero(np.diff(self.shards[order])) + 1)
-        pieces = [_mapped(store, self.keys[self.shards[rows[0]]])[self.offsets[rows]] for rows in groups]
-        return np.concatenate(pieces)[np.argsort(order)]
+        return [(self.keys[self.shards[rows[0]]], rows) for rows in groups]
 
 
-def _mapped(store: ObjectStore, key: str) -> Floats:
+def _mapped(store: ObjectStore, key: str) -> dict[str, NDArray[Any]]:
     # safetensors itself reads only whole tensors or ranges, and a sample wants a few rows of every shard.
-    with store.local_path(key).open("rb") as file:
-        header_bytes = int.from_bytes(file.read(8), "little")
-        entry = json.loads(file.read(header_bytes))["embeddings"]
-        start = 8 + header_bytes + entry["data_offsets"][0]
-        return np.asarray(np.memmap(file, "<f4", "r", start, tuple(entry["shape"])))
+    content = np.asarray(np.memmap(store.local_path(key), np.uint8, "r"))
+    start = 8 + int.from_bytes(content[:8].tobytes(), "little")
+    return {
+        name: content[start:][slice(*entry["data_offsets"])].view(_DTYPES[entry["dtype"]]).reshape(entry["shape"])
+        for name, entry in json.loads(content[8:start].tobytes()).items()
+    }

@@ -48,7 +48,7 @@ def run(arguments: argparse.Namespace) -> options.Report:
         result = job.result()
     text = f"Added {result.images:,} images with {result.patches:,} patches to project {project.name!r}."
     if result.duplicates:
-        text += f" {len(result.duplicates):,} were there already."
+        text += f" {len(result.duplicates):,} were there already, or belong to another file."
     return options.Report(text, {"project": project.name, **asdict(result)})
 
 

@@ -1,6 +1,7 @@
 """Parses the command line, runs a subcommand, and prints its result or its error."""
 
 import argparse
+import io
 import json
 import os
 import signal
@@ -39,6 +40,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 def command() -> int:
     """The process's entry point. Being terminated cleans up as Ctrl-C does."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     return main()
 
 

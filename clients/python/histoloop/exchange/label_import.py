@@ -112,20 +112,26 @@ class LabelImport:
             )
 
     def _read_folder(self, folder: Path) -> None:
-        files = sorted(file for file in folder.iterdir() if file.is_file() and not file.name.startswith("."))
         # Annotations often lie beside their slides, which are then no masks.
         own = {Path(image.source).resolve() for image in self._slides.images}
-        drawings = [file for file in files if file.suffix.lower() in READERS and file.resolve() not in own]
-        chosen = drawings or [
-            file for file in files if file.suffix.lower() in masks.SUFFIXES and file.resolve() not in own
-        ]
-        if not chosen:
-            self._read_class_folders(folder)
+        visible = (
+            file for file in folder.rglob("*") if not any(p.startswith(".") for p in file.relative_to(folder).parts)
+        )
+        files = sorted(file for file in visible if file.is_file() and file.resolve() not in own)
+        # A picture in a subfolder is a tile of that class, unless it is named as a mask.
+        pictures = (file for file in files if file.suffix.lower() in masks.SUFFIXES)
+        chosen = [file for file in files if file.suffix.lower() in READERS]
+        chosen += [file for file in pictures if file.parent == folder or _NAME_ENDING.search(file.stem)]
         for file in chosen:
             try:
                 self._read_file(file, None, alone=False)
             except InvalidInput as error:
                 self._problems.append(str(error))
+        # A stray file does not keep a folder from being one of class folders.
+        if len(self._problems) == len(chosen) and (
+            not chosen or any(f.parent != folder for f in set(files) - set(chosen))
+        ):
+            self._read_class_folders(folder)
 
     def _read_file(self, path: Path, slide: str | None, alone: bool) -> None:
         drawing = None if path.suffix.lower() in masks.SUFFIXES else read_drawing(path)
@@ -133,7 +139,12 @@ class LabelImport:
         names = [slide] if slide else [*(drawing.slide_hints if drawing else ()), stem, _NAME_ENDING.sub("", stem)]
         try:
             image = self._slides.find(names)
-            if image is None and alone and not slide and len(self._slides.images) == 1:
+            if (
+                image is None
+                and alone
+                and not (slide or (drawing and drawing.slide_hints))
+                and len(self._slides.images) == 1
+            ):
                 image = self._slides.images[0]
             if image is None:
                 raise InvalidInput(
@@ -145,7 +156,7 @@ class LabelImport:
         if drawing is None:
             self._place_mask(path, image)
             return
-        self._skipped["rulers and arrows were left out"] += drawing.measurements
+        self._skipped.update(drawing.skipped)
         if not shapes and not alone:
             self._problems.append(f"{path} holds no annotations.")
         self._place(image, shapes)

@@ -12,10 +12,18 @@ from histoloop.v1.resources_pb2 import ManifestRow
 
 _COLUMNS = {
     "slide": SLIDE_HEADINGS,
-    "patient": ("patientid", "case", "caseid", "subject", "subjectid"),
+    "patient": [
+        whose + end for whose in ("patient", "case", "subject") for end in ("id", "", "no", "nr", "number", "code")
+    ],
     "site": ("siteid", "centre", "center", "hospital", "institution", "dataprovider"),
     "label": ("slidelabel",),
-    "mpp": ("umpx", "umpixel", "umperpixel", "umperpx", "micronsperpixel", "mppumpx", "pixelsize", "pixelsizeum"),
+    "mpp": [
+        what + unit
+        for what in ("", "mpp", "resolution", "scale", "pixelsize", "pixelspacing", "spacing")
+        for unit in ("mpp", "um", "umpx", "umpixel", "umperpx", "umperpixel", "micronsperpixel", "microns")
+        if what or unit not in ("um", "microns")
+    ]
+    + ["pixelsize"],
     "region": ("regionfile", "maskfile", "mask", "roi"),
 }
 _NOT_GIVEN = ("", "-", "na", "n/a", "nan", "none", "null", "unknown", "#n/a")

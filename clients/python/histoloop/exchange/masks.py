@@ -89,6 +89,9 @@ def _tiff(path: Path, least_px: int) -> tuple[NDArray[Any], int, int, int]:
             raise InvalidInput(
                 f"{path} is JPEG-compressed, which alters a mask's values, or too large. Save it as PNG."
             )
+        is_picture = page.photometric == tifffile.PHOTOMETRIC.RGB and page.samplesperpixel <= 4
+        if len(tiff.series[0]) > 1 or (page.samplesperpixel > 1 and not is_picture):
+            raise InvalidInput(f"{path} has several channels. A mask needs one, with a whole number for each class.")
         stride = max(1, max(width, height) // least_px)
         samples = np.zeros((-(-height // stride), -(-width // stride), page.samplesperpixel), page.dtype)
         for tile, (plane, _, y, x, _), _ in page.segments(maxworkers=1, buffersize=1 << 24):

@@ -1,7 +1,7 @@
 """Which of an image's patches get which class from shapes or from a mask."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -20,6 +20,8 @@ OUTWEIGHED = "small shapes lie in a patch that is mostly another class"
 MASK_SAMPLES_PER_SIDE = 8
 # An outline that was meant to lie within another may stray over its edge a little.
 _NESTED_SHARE = 0.9
+# A shape within a region of another class must cover this much of a patch to take it, which one cell does not.
+_LEAST_FOCUS_SHARE = 0.1
 
 
 @dataclass
@@ -73,22 +75,18 @@ def place_shapes(
         placed.small += 1
         for cell in {int(touched[overlaps.argmax()]), *crossed}:
             others = winners.get(cell, set()) - {answer}
-            if all(unions[other].intersects(geometry.representative_point()) for other in others):
+            is_focus = geometry.area >= _LEAST_FOCUS_SHARE * areas[cell]
+            if all(is_focus and unions[other].intersects(geometry.representative_point()) for other in others):
                 claims[cell].add(answer)
             else:
                 placed.skipped[OUTWEIGHED] += 1
-    for cell, answers in sorted((winners | claims).items()):
-        if len(answers) == 1:
-            placed.labels[cell] = answers.pop()
-        else:
-            placed.skipped[CONFLICT] += 1
-    return placed
+    return _settled(placed, winners | claims)
 
 
 def place_mask(
     mask: Mask, frame: Sequence[int], answer_of: Callable[[int], str | None], rectangles: NDArray[Any]
 ) -> Placed:
-    """A patch takes the class that covers more than half of it. `frame` is the rectangle that the mask shows."""
+    """As `place_shapes`, from samples of each patch. `frame` is the rectangle that the mask shows."""
     steps = (np.arange(MASK_SAMPLES_PER_SIDE) + 0.5) / MASK_SAMPLES_PER_SIDE
     columns, rows = (
         ((rectangles[:, axis, None] + rectangles[:, axis + 2, None] * steps - frame[axis]) * length / frame[axis + 2])
@@ -101,8 +99,32 @@ def place_mask(
     for value in np.unique(samples).tolist():
         if (answer := answer_of(value)) is not None:
             values[answer].append(value)
-    won = {answer: np.isin(samples, own).mean(axis=1) > 0.5 for answer, own in values.items()}
-    return Placed({cell: answer for answer, cells in won.items() for cell in np.flatnonzero(cells).tolist()})
+    placed, shares = Placed(), {answer: np.isin(samples, own).mean(axis=1) for answer, own in values.items()}
+    for answer, share in shares.items():
+        placed.labels |= dict.fromkeys(np.flatnonzero(share > 0.5).tolist(), answer)
+    cell_at = {(x, y): cell for cell, (x, y) in enumerate(rectangles[:, :2].tolist())}
+    claims: dict[int, set[str]] = defaultdict(set)
+    for answer, share in shares.items():
+        for cell in np.flatnonzero((share > 0) & (share <= 0.5)).tolist():
+            x, y, width, height = rectangles[cell].tolist()
+            around = [cell_at.get((x + i * width, y + j * height), cell) for j in (-1, 0, 1) for i in (-1, 0, 1)]
+            # A speck takes the patch that it lies most in; a larger region's rim has a fuller neighbour.
+            if max(around, key=lambda other: (share[other], -other)) == cell:
+                placed.small += 1
+                if cell in placed.labels:
+                    placed.skipped[OUTWEIGHED] += 1
+                else:
+                    claims[cell].add(answer)
+    return _settled(placed, claims)
+
+
+def _settled(placed: Placed, claims: Mapping[int, set[str]]) -> Placed:
+    for cell, answers in sorted(claims.items()):
+        if len(answers) == 1:
+            placed.labels[cell] = answers.pop()
+        else:
+            placed.skipped[CONFLICT] += 1
+    return placed
 
 
 def _without_nested(

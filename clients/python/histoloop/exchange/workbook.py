@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from histoloop.errors import InvalidInput
-from histoloop.exchange.documents import LARGEST_FILE_BYTES
+
+_LARGEST_UNPACKED_BYTES = 256 << 20
 
 
 def sheets(path: Path, content: bytes) -> Iterator[Iterator[tuple[int, list[str]]]]:
@@ -17,13 +18,16 @@ def sheets(path: Path, content: bytes) -> Iterator[Iterator[tuple[int, list[str]
 
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
-            if sum(member.file_size for member in archive.infolist()) > LARGEST_FILE_BYTES:
-                raise InvalidInput(f"{path} unpacks to more than 1 GiB, the most that is read. Split it.")
-        for sheet in openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True).worksheets:
+            if sum(member.file_size for member in archive.infolist()) > _LARGEST_UNPACKED_BYTES:
+                raise InvalidInput(f"{path} unpacks to more than 256 MiB, the most that is read. Save it as CSV.")
+        for sheet in openpyxl.load_workbook(io.BytesIO(content), data_only=True).worksheets:
             if sheet.sheet_state == "visible":
-                # The size that a sheet states is often wrong.
-                sheet.reset_dimensions()
-                yield enumerate([[_shown(cell.value, cell.number_format) for cell in row] for row in sheet.rows], 1)
+                rows = [[_shown(cell.value, cell.number_format) for cell in row] for row in sheet.rows]
+                # A cell that is merged down several rows, such as a patient's, holds for each of them.
+                for merged in sheet.merged_cells.ranges:
+                    for row in rows[merged.min_row : merged.max_row]:
+                        row[merged.min_col - 1] = rows[merged.min_row - 1][merged.min_col - 1]
+                yield enumerate(rows, 1)
     except InvalidInput:
         raise
     except Exception as error:

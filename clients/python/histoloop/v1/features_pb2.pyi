@@ -346,11 +346,18 @@ class EmbedShardRequest(_message.Message):
     PATCH_SIZE_PX_FIELD_NUMBER: _builtins.int
     REGIONS_FIELD_NUMBER: _builtins.int
     SHARD_KEY_FIELD_NUMBER: _builtins.int
+    TURNED_FIELD_NUMBER: _builtins.int
     encoder_id: _builtins.str
     patch_size_px: _builtins.int
     shard_key: _builtins.str
     @_builtins.property
     def regions(self) -> _containers.RepeatedCompositeFieldContainer[Global___Regions]: ...
+    @_builtins.property
+    def turned(self) -> _tensor_pb2.Tensor:
+        """uint8 (patches,): not 0 for those that are also embedded turned or mirrored, which shows what
+        the encoder sees that does not matter.
+        """
+
     def __init__(
         self,
         *,
@@ -358,10 +365,11 @@ class EmbedShardRequest(_message.Message):
         patch_size_px: _builtins.int = ...,
         regions: _abc.Iterable[Global___Regions] | None = ...,
         shard_key: _builtins.str = ...,
+        turned: _tensor_pb2.Tensor | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["turned", b"turned"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["encoder_id", b"encoder_id", "patch_size_px", b"patch_size_px", "regions", b"regions", "shard_key", b"shard_key"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["encoder_id", b"encoder_id", "patch_size_px", b"patch_size_px", "regions", b"regions", "shard_key", b"shard_key", "turned", b"turned"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

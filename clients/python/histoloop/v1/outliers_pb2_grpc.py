@@ -84,7 +84,7 @@ class OutliersServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def FitSpace(self, request, context):
-        """Fits a projection to a sample of the pool, and stores it with that sample as its bank.
+        """Fits a projection to a sample of the pool and its turned copies, and stores it with that sample as its bank.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -19,7 +19,7 @@ class OutliersServiceStub:
     GetOutliersDevice: _grpc.UnaryUnaryMultiCallable[_outliers_pb2.GetOutliersDeviceRequest, _outliers_pb2.GetOutliersDeviceResponse]
     """Reports the device that searches really run on."""
     FitSpace: _grpc.UnaryUnaryMultiCallable[_outliers_pb2.FitSpaceRequest, _outliers_pb2.FitSpaceResponse]
-    """Fits a projection to a sample of the pool, and stores it with that sample as its bank."""
+    """Fits a projection to a sample of the pool and its turned copies, and stores it with that sample as its bank."""
     MapVectors: _grpc.UnaryUnaryMultiCallable[_outliers_pb2.MapVectorsRequest, _outliers_pb2.MapVectorsResponse]
     """Projects embeddings into a space and smooths them among their neighbours in its bank."""
     ComputeLof: _grpc.UnaryUnaryMultiCallable[_outliers_pb2.ComputeLofRequest, _outliers_pb2.ComputeLofResponse]
@@ -48,7 +48,7 @@ class OutliersServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _outliers_pb2.FitSpaceRequest,
         context: _grpc.ServicerContext,
     ) -> _outliers_pb2.FitSpaceResponse:
-        """Fits a projection to a sample of the pool, and stores it with that sample as its bank."""
+        """Fits a projection to a sample of the pool and its turned copies, and stores it with that sample as its bank."""
 
     @_abc_1.abstractmethod
     def MapVectors(

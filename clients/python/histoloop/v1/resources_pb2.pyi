@@ -73,7 +73,7 @@ class _OutcomeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Outcome.Value
     OUTCOME_PENDING: _Outcome.ValueType  # 1
     OUTCOME_DONE: _Outcome.ValueType  # 2
     OUTCOME_DUPLICATE: _Outcome.ValueType  # 3
-    """The project already holds the same content."""
+    """The project already holds the same content, or the file is only a part or companion of another."""
     OUTCOME_FAILED: _Outcome.ValueType  # 4
 
 class Outcome(_Outcome, metaclass=_OutcomeEnumTypeWrapper):
@@ -83,7 +83,7 @@ OUTCOME_UNSPECIFIED: Outcome.ValueType  # 0
 OUTCOME_PENDING: Outcome.ValueType  # 1
 OUTCOME_DONE: Outcome.ValueType  # 2
 OUTCOME_DUPLICATE: Outcome.ValueType  # 3
-"""The project already holds the same content."""
+"""The project already holds the same content, or the file is only a part or companion of another."""
 OUTCOME_FAILED: Outcome.ValueType  # 4
 Global___Outcome: _TypeAlias = Outcome  # noqa: Y015
 

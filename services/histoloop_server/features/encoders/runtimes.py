@@ -30,7 +30,7 @@ class Runtime(ABC):
         self.manifest = manifest
 
     def __call__(self, pixels: Pixels) -> Floats:
-        """(patches, input_px, input_px, 3) -> (patches, dimensions), for up to `batch_size` patches."""
+        """(patches, input_px, input_px, 3) -> (patches, dimensions). It is fastest with about `batch_size` patches."""
         return self._run(self.manifest.preprocessing(pixels)).astype(np.float32, copy=False)
 
     def reference(self) -> Floats:
@@ -63,6 +63,8 @@ class OnnxRuntime(Runtime):
             self.batch_size = self._input.shape[0]
 
     def _run(self, batch: NDArray[Any]) -> Floats:
+        if self._fixed_batch and len(batch) > self.batch_size:
+            return np.concatenate([self._run(batch[: self.batch_size]), self._run(batch[self.batch_size :])])
         fed = np.resize(batch, (self.batch_size, *batch.shape[1:])) if self._fixed_batch else batch
         output: Floats = self._session.run(None, {self._input.name: fed})[0][: len(batch)]
         if output.ndim == 3:

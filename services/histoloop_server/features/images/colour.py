@@ -31,8 +31,17 @@ def is_dark_field(pixels: Pixels) -> bool:
     return bool((high < 40).mean() > 0.4 and lit.mean() > 0.002 and (low[lit] < 0.25 * high[lit]).mean() > 0.7)
 
 
-def significant_bits(brightest: int) -> int:
+def is_dim(pixels: Pixels) -> bool:
+    """Most of what is not padding is dark. A whole brightfield slide never is, though a tile of ink can be."""
+    high = pixels.max(axis=2)
+    scanned = high[high >= _PADDING_BELOW]
+    return bool(len(scanned) > 0.01 * high.size and np.median(scanned) < 90)
+
+
+def significant_bits(samples: NDArray[Any]) -> int:
     """Cameras store 10, 12 or 14 bits in 16, and seldom say so. Every brightfield image has bright pixels."""
+    # Not the very brightest, which may be a faulty one.
+    brightest = np.percentile(samples, 99.9)
     return next(bits for bits in (8, 10, 12, 14, 16) if brightest < 1 << bits)
 
 
@@ -51,7 +60,7 @@ def on_white(picture: Image.Image) -> Image.Image:
     if picture.mode.startswith("I;16"):
         # Pillow's own conversion would clip them to white.
         samples = np.asarray(picture)
-        return Image.fromarray(as_rgb(samples[..., None], significant_bits(int(samples.max()))))
+        return Image.fromarray(as_rgb(samples[..., None], significant_bits(samples)))
     if picture.has_transparency_data:
         picture = picture if picture.mode == "RGBA" else picture.convert("RGBA")
         if picture.getchannel("A").getextrema() != (255, 255):

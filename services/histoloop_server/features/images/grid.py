@@ -9,7 +9,7 @@ from PIL import Image
 
 from histoloop.errors import UnreadableFile
 from histoloop_server.arrays import Integers, Mask
-from histoloop_server.features.images.colour import fluorescence, is_dark_field, without_padding
+from histoloop_server.features.images.colour import fluorescence, is_dark_field, is_dim, without_padding
 from histoloop_server.features.images.resampling import Mapper, read_scaled
 from histoloop_server.features.images.sources.source import Rectangle, Source
 from histoloop_server.features.images.tissue import CELL_PX, tissue_cells
@@ -53,8 +53,9 @@ def plan(
     size = (columns + 1) * cell_px * finer, (rows + 1) * cell_px * finer
     survey = read_scaled(source, surveyed, size, Image.Resampling.BOX, mapper)
     whole_cells = (0, 0, columns * cell_px * finer, rows * cell_px * finer)
-    if is_dark_field(np.asarray(survey.resize((512, 512), Image.Resampling.NEAREST, whole_cells))):
-        raise fluorescence("it is coloured light on black")
+    sample = np.asarray(survey.resize((512, 512), Image.Resampling.NEAREST, whole_cells))
+    if is_dark_field(sample) or is_dim(sample):
+        raise fluorescence("it is light on black")
     survey = source.to_srgb(without_padding(survey))
 
     x, y = bounds.x + np.arange(columns) * patch_width, bounds.y + np.arange(rows) * patch_height

@@ -9,7 +9,7 @@ from typing import TypeVar
 import numpy as np
 
 from histoloop.errors import Unavailable, UnreadableFile
-from histoloop_server.arrays import Integers
+from histoloop_server.arrays import Integers, Mask
 from histoloop_server.image_file import ImageFile, Regions
 from histoloop_server.orchestrator import images, projects
 from histoloop_server.orchestrator.cut import shard_key
@@ -18,6 +18,7 @@ from histoloop_server.orchestrator.images import Image, Part
 from histoloop_server.orchestrator.jobs import records
 from histoloop_server.orchestrator.jobs.admission import Admission, Work
 from histoloop_server.orchestrator.jobs.records import Attempt, Input
+from histoloop_server.orchestrator.patch_id import image_keys_of, patch_keys
 from histoloop_server.orchestrator.workspace import Workspace
 
 Item = TypeVar("Item")
@@ -29,6 +30,8 @@ _FILES_PER_RUN = 4 * SHARD_PATCHES
 _BYTES_PER_RUN = 256 << 20
 # One shard waits at the worker, so that its cores never do.
 _SHARDS_IN_FLIGHT = 2
+_TURNED_SHARE = 1 / 8
+_MOST_TURNED_PER_SLIDE = 192
 _CRASHED = "Reading it crashed the image reader. It is probably damaged: copy or export it again."
 
 
@@ -80,7 +83,7 @@ class Ingest:
         regions = [Regions(tile, np.array([[0, 0, tile.width, tile.height]], np.int32)) for tile in tiles]
         key = self._cut.pack_key(tiles)
         try:
-            result = self._workspace.features.embed(regions, self._cut, key)
+            result = self._workspace.features.embed(regions, _turned(regions, 1), self._cut, key)
         except Unavailable:
             if half := len(work) // 2:
                 self._embed_pack(work[:half])
@@ -119,7 +122,7 @@ class Ingest:
         def embed(number: int) -> Part:
             regions = Regions(file, rectangles[number * SHARD_PATCHES :][:SHARD_PATCHES])
             key = shard_key(file.id, image.cut_id, number)
-            result = self._workspace.features.embed([regions], self._cut, key)
+            result = self._workspace.features.embed([regions], _turned([regions], len(rectangles)), self._cut, key)
             if isinstance(result, dict):
                 raise UnreadableFile(result[0])
             return _part(image, number, key, 0, regions.rectangles, result)
@@ -138,6 +141,15 @@ class Ingest:
                     )
                     if self._pool_id:
                         projects.touch_pool(connection, self._pool_id)
+
+
+def _turned(regions: Sequence[Regions], patches_in_image: int) -> Mask:
+    """The patches that come first in any pool's order, and so are in its bank."""
+    image_keys = np.repeat(
+        image_keys_of([each.file.id for each in regions]), [len(each.rectangles) for each in regions]
+    )
+    keys = patch_keys(image_keys, np.concatenate([each.rectangles for each in regions]))
+    return np.asarray(keys < 2.0**64 * min(_TURNED_SHARE, _MOST_TURNED_PER_SLIDE / patches_in_image))
 
 
 def _part(image: Image, number: int, key: str, first_row: int, rectangles: Integers, quality: Integers) -> Part:

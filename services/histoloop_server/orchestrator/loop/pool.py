@@ -6,12 +6,11 @@ from functools import cached_property
 
 import numpy as np
 import sqlalchemy as sa
-from numpy.typing import NDArray
 
 from histoloop_server.arrays import Integers, Mask
 from histoloop_server.orchestrator import labels
 from histoloop_server.orchestrator.database import schema
-from histoloop_server.orchestrator.patch_id import PatchId
+from histoloop_server.orchestrator.patch_id import PatchId, image_keys_of, keys_of, patch_keys
 from histoloop_server.orchestrator.patch_table import PART_COLUMNS, PatchTable
 from histoloop_server.orchestrator.projects import Project
 
@@ -36,11 +35,11 @@ class Pool:
         ).select_from(joined)
         found = connection.execute(query.where(images.c.project_id == project.id)).all()
         table = PatchTable.from_parts(found)
-        image_keys = _image_keys(table.image_ids)
-        keys = _keys(image_keys[table.parts], table.rectangles)
+        image_keys = image_keys_of(table.image_ids)
+        keys = patch_keys(image_keys[table.parts], table.rectangles)
         order = np.argsort(keys)
         if any(retired := [part.retired for part in found]):
-            answered = _keys_of(list(labels.read(connection, project.id).agreed))
+            answered = keys_of(list(labels.read(connection, project.id).agreed))
             order = order[~np.array(retired)[table.parts[order]] | np.isin(keys[order], answered)]
         self.version = project.pool_version
         self.table = table[order]
@@ -57,7 +56,7 @@ class Pool:
         if not (len(self) and patches):
             return np.full(len(patches), -1)
         rectangles = np.array([patch[1:] for patch in patches])
-        keys = _keys_of(patches)
+        keys = keys_of(patches)
         rows = np.minimum(np.searchsorted(self._keys, keys), len(self) - 1)
         return np.where((self._keys[rows] == keys) & (self.table.rectangles[rows] == rectangles).all(axis=1), rows, -1)
 
@@ -87,21 +86,3 @@ class Pool:
     def bank_id(self) -> str:
         content = self._keys[self.bank].tobytes() + self.table.rectangles[self.bank].tobytes()
         return hashlib.sha256(content).hexdigest()[:32]
-
-
-def _keys_of(patches: Sequence[PatchId]) -> NDArray[np.uint64]:
-    corners = np.array([(patch.x, patch.y) for patch in patches], np.int64).reshape(-1, 2)
-    return _keys(_image_keys([patch.image_id for patch in patches]), corners)
-
-
-def _image_keys(image_ids: Sequence[str]) -> NDArray[np.uint64]:
-    return np.frombuffer(bytes.fromhex("".join(image_ids)), "<u8")[::2]
-
-
-def _keys(image_keys: NDArray[np.uint64], rectangles: Integers) -> NDArray[np.uint64]:
-    """SplitMix64's finaliser, which is one-to-one, of the image and the corner."""
-    x, y = rectangles[:, :2].astype(np.uint64).T
-    key = image_keys ^ (x << np.uint64(32) | y)
-    for shift, multiplier in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
-        key = (key ^ key >> np.uint64(shift)) * np.uint64(multiplier)
-    return np.asarray(key)

@@ -7,7 +7,7 @@ from histoloop.transport.tensors import pack, unpack
 from histoloop.v1 import features_pb2 as pb
 from histoloop.v1.features_pb2_grpc import FeaturesServiceStub
 from histoloop.v1.resources_pb2 import Encoder, EncoderChoice
-from histoloop_server.arrays import Integers
+from histoloop_server.arrays import Integers, Mask
 from histoloop_server.image_file import ImageFile, Regions
 from histoloop_server.orchestrator.cut import Cut
 from histoloop_server.orchestrator.workers.worker import Worker
@@ -48,10 +48,14 @@ class Features(Worker[FeaturesServiceStub]):
         )
         return unpack(self._link.call(lambda api: api.PlanSlide, request, _LONG_TIMEOUT_S).rectangles)
 
-    def embed(self, regions: Sequence[Regions], cut: Cut, shard_key: str) -> Integers | dict[int, str]:
+    def embed(self, regions: Sequence[Regions], turned: Mask, cut: Cut, shard_key: str) -> Integers | dict[int, str]:
         """The patches' quality scores, or else the failures."""
         request = pb.EmbedShardRequest(
-            encoder_id=cut.encoder_id, patch_size_px=cut.patch_size_px, regions=_packed(regions), shard_key=shard_key
+            encoder_id=cut.encoder_id,
+            patch_size_px=cut.patch_size_px,
+            regions=_packed(regions),
+            shard_key=shard_key,
+            turned=pack(turned.view("u1")),
         )
         reply = self._link.call(lambda api: api.EmbedShard, request, _LONG_TIMEOUT_S)
         return _failures(reply.failures) or unpack(reply.quality)

@@ -2,7 +2,7 @@
 
 from xml.etree.ElementTree import Element
 
-from histoloop.exchange.annotations.drawing import Drawing, outline, points, shapes
+from histoloop.exchange.annotations.drawing import RULERS, Drawing, outline, points, shapes
 
 
 def read(root: Element) -> Drawing:
@@ -19,7 +19,7 @@ def read(root: Element) -> Drawing:
         names = [name for name in (group, parents.get(group)) if name != "None"]
         names += [] if own_name.startswith("Annotation ") else [own_name]
         found += shapes(names, points(vertices) if kind in ("Dot", "PointSet") else [outline(vertices)])
-    return Drawing(found, measurements=measurements)
+    return Drawing(found, skipped={RULERS: measurements})
 
 
 def vertex(element: Element) -> list[float]:

@@ -1,7 +1,7 @@
 """What every kind of annotation file comes to: named shapes in some frame of coordinates."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
@@ -14,6 +14,7 @@ from histoloop.records import ImageInfo
 
 # x' = a·x + b·y + e and y' = c·x + d·y + f, as (a, b, c, d, e, f).
 Affine = Sequence[float]
+RULERS = "rulers and arrows were left out"
 
 
 @dataclass(frozen=True)
@@ -30,13 +31,13 @@ class Drawing:
     """Attributes:
     frame: Level-0 pixels, from the slide's corner or from its bounds'; or a function that gives the way there.
     slide_hints: What the file says its slide is: a name, an image's id or a DICOM UID.
-    measurements: Rulers and arrows, which are left out.
+    skipped: What was left out, by the reason.
     """
 
     shapes: Sequence[Shape]
     frame: Literal["level 0", "bounds"] | Callable[[ImageInfo], Affine] = "level 0"
     slide_hints: Sequence[str] = ()
-    measurements: int = 0
+    skipped: Mapping[str, int] = field(default_factory=dict)
 
     def on(self, image: ImageInfo) -> list[Shape]:
         """The shapes in the image's level-0 pixels."""
@@ -80,9 +81,8 @@ def outline(given: ArrayLike, holes: Iterable[ArrayLike] = ()) -> BaseGeometry:
         area = shapely.make_valid(area, method="structure", keep_collapsed=False)
     if area.is_empty:
         return line(found)
-    for hole in holes:
-        area = area.difference(outline(hole))
-    return area
+    inner = [outline(hole) for hole in holes]
+    return area.difference(shapely.union_all(inner)) if inner else area
 
 
 def rectangle(corners: ArrayLike) -> BaseGeometry:

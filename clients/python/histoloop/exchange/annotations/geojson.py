@@ -13,15 +13,25 @@ def read(root: Any) -> Drawing:
     features = root if isinstance(root, list) else root.get("features", [root])
     found: list[Shape] = []
     hints: dict[str, None] = {}
-    for feature in features:
+    # These stand for the whole image, or for a core of a tissue array, and not for what was seen there.
+    features = [feature for feature in features if _kind(feature) not in ("root", "tmacore")]
+    # What QuPath detected inside annotations is not what a person drew. It counts only in a file of nothing else.
+    drawn = [feature for feature in features if _kind(feature) not in ("cell", "detection", "tile")] or features
+    for feature in drawn:
         properties = feature.get("properties") or {}
         metadata = properties.get("metadata") or {}
         hints[str(metadata.get(IMAGE_KEY, ""))] = None
-        geometry = feature["geometry"] if feature["type"] == "Feature" else feature
-        # These stand for the whole image, or for a core of a tissue array, and not for what was seen there.
-        if geometry and properties.get("objectType") not in ("root", "tmaCore"):
+        if geometry := feature["geometry"] if feature["type"] == "Feature" else feature:
             found += shapes([_class(properties)], _geometries(geometry), str(metadata.get("annotator", "")))
-    return Drawing(found, "bounds", list(filter(None, hints)))
+    skipped = {"detections were left out, as the file has annotations": len(features) - len(drawn)}
+    return Drawing(found, "bounds", list(filter(None, hints)), skipped)
+
+
+def _kind(feature: Any) -> str:
+    """Before version 0.3, QuPath wrote it as an id such as PathCellObject."""
+    properties = feature.get("properties") or {}
+    kind = properties.get("objectType") or properties.get("object_type") or feature.get("id")
+    return str(kind).lower().removeprefix("path").removesuffix("object")
 
 
 def _class(properties: Any) -> object:

@@ -6,7 +6,7 @@ import shapely
 from shapely.geometry.base import BaseGeometry
 
 from histoloop.exchange.annotations.asap import vertex
-from histoloop.exchange.annotations.drawing import Drawing, coordinates, ellipse, outline, rectangle, shapes
+from histoloop.exchange.annotations.drawing import RULERS, Drawing, coordinates, ellipse, outline, rectangle, shapes
 
 _RECTANGLE, _ELLIPSE, _ARROW, _RULER = "1", "2", "3", "4"
 
@@ -24,7 +24,7 @@ def read(root: Element) -> Drawing:
                 # An island that was drawn inside a hole is not part of the hole.
                 kept = geometry if holes.is_empty or holes.covers(geometry) else geometry.difference(holes)
                 found += shapes([region.get("Text"), *_attributes(region), *layer_names], [kept])
-    return Drawing(found, measurements=measurements)
+    return Drawing(found, skipped={RULERS: measurements})
 
 
 def _attributes(element: Element) -> list[str | None]:

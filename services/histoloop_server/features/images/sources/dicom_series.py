@@ -18,6 +18,7 @@ _WANTED = (
     "ImageType",
     "TotalPixelMatrixColumns",
     "TotalPixelMatrixRows",
+    "Columns",
     "ConcatenationUID",
     "InConcatenationNumber",
     "SharedFunctionalGroupsSequence",
@@ -31,6 +32,7 @@ class Instance:
     is_photograph: bool
     width: int
     height: int
+    tile_px: int
     mpp: tuple[float, float]
     concatenation: str
     number: int
@@ -70,7 +72,7 @@ def _same_area(a: Instance, b: Instance) -> bool:
     if a.mpp[0] and b.mpp[0]:
         # Scanners pad each level to whole tiles.
         sides = zip((a.width, a.height), a.mpp, (b.width, b.height), b.mpp, strict=True)
-        return all(abs(n * p - m * q) <= 0.03 * n * p + max(p, q) for n, p, m, q in sides)
+        return all(abs(n * p - m * q) <= 0.03 * n * p + max(a.tile_px * p, b.tile_px * q) for n, p, m, q in sides)
     return abs(a.width * b.height - b.width * a.height) <= max(a.width + a.height, b.width + b.height)
 
 
@@ -93,6 +95,7 @@ def _instance(path: Path) -> Instance:
         bool(_PHOTOGRAPHS & set(header.get("ImageType") or ())),
         int(header.get("TotalPixelMatrixColumns") or 0),
         int(header.get("TotalPixelMatrixRows") or 0),
+        int(header.get("Columns") or 0),
         pixel_spacing(header),
         str(header.get("ConcatenationUID", "")),
         int(header.get("InConcatenationNumber") or 0),

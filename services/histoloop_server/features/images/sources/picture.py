@@ -5,7 +5,7 @@ import threading
 from pathlib import Path
 from typing import Self
 
-from PIL import Image, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from histoloop.errors import UnreadableFile
 from histoloop_server.features.images.colour import on_white
@@ -35,6 +35,13 @@ class PictureSource(Source):
         self._path = path
         self._file = Image.open(path, formats=_FORMATS)
         self.width, self.height = self._file.size
+        # Pillow turns a TIFF upright itself. Asking a PNG would decode it.
+        is_photo = self._file.format != "TIFF" and "exif" in self._file.info
+        turn = self._file.getexif().get(ExifTags.Base.Orientation, 1) if is_photo or self._file.format == "TIFF" else 1
+        if is_photo and turn in (5, 6, 7, 8):
+            self.width, self.height = self.height, self.width
+        if turn in range(2, 9) and self.width * self.height > _MOST_HELD_PIXELS:
+            raise UnreadableFile("It is stored turned or mirrored, and is too large to turn here. Save it upright.")
         if self.width * self.height > _MOST_PIXELS:
             raise UnreadableFile(f"It has over {_MOST_PIXELS:,} pixels in one piece. Save it as a tiled TIFF.")
         self.mpp = from_resolution(self._file.info.get("dpi", (0, 0)), 25_400)
@@ -48,8 +55,9 @@ class PictureSource(Source):
             if self.width * self.height > _MOST_HELD_PIXELS:
                 self._tiled = self._tiled or self._retiled()
             elif self._pixels is None:
+                self._file.load()
+                ImageOps.exif_transpose(self._file, in_place=True)
                 self._pixels = on_white(self._file)
-                self._pixels.load()
         if self._tiled:
             return self._tiled.read(0, region)
         assert self._pixels is not None

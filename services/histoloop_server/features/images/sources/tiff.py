@@ -1,5 +1,6 @@
 """TIFF that is flat, striped or pyramidal, OME-TIFF, and Aperio's JPEG slides, whose tiles decode faster here."""
 
+import itertools
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,7 +16,7 @@ from histoloop.errors import UnreadableFile
 from histoloop_server.arrays import Pixels
 from histoloop_server.features.images.colour import as_rgb, fluorescence, significant_bits
 from histoloop_server.features.images.sources import tiff_layout
-from histoloop_server.features.images.sources.source import check_size
+from histoloop_server.features.images.sources.source import Rectangle, check_size
 from histoloop_server.features.images.sources.tiff_layout import Planes
 from histoloop_server.features.images.sources.tiled import SharedFile, TiledSource
 
@@ -55,13 +56,31 @@ class TiffSource(TiledSource):
         stored = [_Level(self._file, planes, tiff.byteorder) for planes in levels]
         super().__init__(stored)
         if key.dtype.itemsize == 2 and key.photometric != PHOTOMETRIC.PALETTE:
-            bits = significant_bits(stored[-1].brightest())
+            bits = significant_bits(stored[-1].sample())
             for level in stored:
                 level.bits = bits
+        for number in range(1, len(levels)):
+            if not (tiff_layout.vouches_for(tiff, _key(levels[number])) or self._shows_the_same(number)):
+                tiff_layout.check_not_a_scan(tiff, _key(levels[number]))
+                super().__init__(stored[:number])
+                break
         self.mpp = tiff_layout.mpp(tiff, key)
         self.icc_profile = key.iccprofile
         self.is_plain = not re.match("Aperio", key.description)
         self.is_striped = not key.is_tiled
+
+    def _shows_the_same(self, level: int) -> bool:
+        """Compares squares of a level with the one before it. A label photograph can have just the right size."""
+        side = 16 * self.downsamples[level]
+        differences = []
+        for across, down in itertools.product(np.linspace(0.1, 0.9, 5), repeat=2):
+            colours = []
+            for each in (level - 1, level):
+                edges = np.array([across * self.width - side / 2, down * self.height - side / 2, side, side])
+                square = Rectangle(*np.rint(edges / self.downsamples[each]).astype(int).tolist())
+                colours.append(np.asarray(self.read(each, square)).mean(axis=(0, 1)))
+            differences.append(np.abs(colours[0] - colours[1]).max())
+        return bool(np.sort(differences)[-3] < 25)
 
     def close(self) -> None:
         self._file.close()
@@ -75,9 +94,11 @@ def _key(planes: Planes) -> TiffPage:
 
 
 def _is_ours(key: TiffPage) -> bool:
-    """Pillow converts the rare rest: one bit a pixel, CMYK, Lab."""
+    """Pillow converts the rare rest: one bit a pixel, CMYK, Lab, raw YCbCr, and pictures that are stored turned."""
+    if key.tags.valueof("Orientation", 1) != 1:
+        return False
     if key.photometric == PHOTOMETRIC.YCBCR:
-        return key.compression not in (COMPRESSION.NONE, COMPRESSION.LZW, COMPRESSION.ADOBE_DEFLATE)
+        return "JP" in COMPRESSION(key.compression).name
     return key.bitspersample >= 8 and key.photometric <= PHOTOMETRIC.PALETTE
 
 
@@ -109,10 +130,10 @@ class _Level:
         rgb = as_rgb(samples, self.bits, premultiplied=tifffile.EXTRASAMPLE.ASSOCALPHA in key.extrasamples)
         return 255 - rgb if key.photometric == PHOTOMETRIC.MINISWHITE else rgb
 
-    def brightest(self) -> int:
+    def sample(self) -> NDArray[Any]:
         spread = np.unique(np.linspace(0, self._columns * self._rows - 1, _TILES_SAMPLED, dtype=int)).tolist()
         found = (self._samples(index % self._columns, index // self._columns) for index in spread)
-        return max((int(samples[..., :3].max()) for samples in found if samples is not None), default=0)
+        return np.concatenate([[0], *(samples[::4, ::4, :3].ravel() for samples in found if samples is not None)])
 
     def _samples(self, column: int, row: int) -> NDArray[Any] | None:
         pieces = []

@@ -14,6 +14,7 @@ from histoloop_server.features.images.sources.source import believable, from_res
 # One page with every colour, or three with one each.
 Planes = Sequence[TiffPage | TiffFrame]
 
+_LARGEST_PHOTOGRAPH_PIXELS = 4_000_000
 _PHOTOGRAPH = re.compile(r"\b(label|macro|overview|thumbnail|preview)\b", re.IGNORECASE)
 _DYES = re.compile(r"dapi|hoechst|fitc|tritc|\bcy[357]|gfp|opal|alexa|texas|\baf ?\d{3}", re.IGNORECASE)
 _OME_UNITS_UM = {"µm": 1.0, "μm": 1.0, "um": 1.0, "nm": 1e-3, "mm": 1e3, "cm": 1e4, "m": 1e6}
@@ -26,24 +27,34 @@ _TAG_UNITS_UM: dict[int, float] = {
 
 
 def levels(tiff: TiffFile) -> list[Planes]:
-    """From the largest down."""
-    if tiff.pages.first.description.startswith("Aperio") and tiff.pages.first.is_tiled:
+    """From the largest down. Unless `vouches_for` them, the smaller ones may yet be pictures of something else."""
+    if _is_aperio(tiff):
         # Its photographs are striped and its levels tiled, in whatever order they come.
         tiled = [page for page in tiff.pages if page.keyframe and page.keyframe.is_tiled]
         return [[page] for page in sorted(tiled, key=lambda page: -page.size)]
-    images = [series for series in tiff.series if not _is_photograph(series)]
-    if not images:
+    main = max(tiff.series, key=lambda series: (not _PHOTOGRAPH.search(series.name), _pixels(series.keyframe)))
+    if _PHOTOGRAPH.fullmatch(main.name.lower().removesuffix(" image")):
         raise UnreadableFile("It holds only a label or overview photograph. Add the slide itself.")
-    main = max(images, key=lambda series: series.keyframe.imagewidth * series.keyframe.imagelength)
     _check_brightfield(tiff, main)
-    found = {level.keyframe.imagewidth: _planes(level) for level in main.levels}
-    for other in images:
+    found = {level.keyframe.imagewidth: _planes(tiff, main.keyframe, level) for level in main.levels}
+    for other in (series for series in tiff.series if series is not main and not _PHOTOGRAPH.search(series.name)):
         # tifffile takes a page for a level only at a ratio of 2, 3 or 4.
-        if other is not main and other.keyframe.is_tiled and _is_reduction(other.keyframe, main.keyframe):
-            found |= {level.keyframe.imagewidth: _planes(level) for level in other.levels}
-        elif other is not main and not _is_reduction(other.keyframe, main.keyframe) and tiff.is_ome:
-            raise UnreadableFile(f"It holds {len(images)} separate images. Export each to a file of its own.")
+        if not _is_reduction(other.keyframe, main.keyframe):
+            check_not_a_scan(tiff, other.keyframe)
+        elif other.keyframe.is_tiled:
+            found = {level.keyframe.imagewidth: _planes(tiff, main.keyframe, level) for level in other.levels} | found
     return [found[width] for width in sorted(found, reverse=True)]
+
+
+def vouches_for(tiff: TiffFile, level: TiffPage) -> bool:
+    return level.is_subifd or _is_aperio(tiff)
+
+
+def check_not_a_scan(tiff: TiffFile, other: TiffPage) -> None:
+    """A further picture in the file is passed over if it is small enough to be a photograph of the slide."""
+    largest = max(_pixels(series.keyframe) for series in tiff.series)
+    if tiff.is_ome and _pixels(other) > min(_LARGEST_PHOTOGRAPH_PIXELS, largest / 2):
+        raise UnreadableFile("It holds several separate images. Export each to a file of its own.")
 
 
 def mpp(tiff: TiffFile, key: TiffPage) -> tuple[float, float] | None:
@@ -60,8 +71,12 @@ def mpp(tiff: TiffFile, key: TiffPage) -> tuple[float, float] | None:
     return from_resolution(key.resolution, 1 if in_microns else _TAG_UNITS_UM.get(key.resolutionunit, 0))
 
 
-def _is_photograph(series: TiffPageSeries) -> bool:
-    return bool(_PHOTOGRAPH.fullmatch(series.name.lower().removesuffix(" image")))
+def _is_aperio(tiff: TiffFile) -> bool:
+    return tiff.pages.first.description.startswith("Aperio") and tiff.pages.first.is_tiled
+
+
+def _pixels(page: TiffPage) -> int:
+    return page.imagewidth * page.imagelength
 
 
 def _is_reduction(page: TiffPage, of: TiffPage) -> bool:
@@ -71,7 +86,7 @@ def _is_reduction(page: TiffPage, of: TiffPage) -> bool:
     return alike and fits and not _PHOTOGRAPH.search(page.description)
 
 
-def _planes(series: TiffPageSeries) -> Planes:
+def _planes(tiff: TiffFile, main: TiffPage, series: TiffPageSeries) -> Planes:
     """Of a stack, the first focal plane and moment."""
     leading = series.shape[: series.ndim - series.keyframe.ndim]
     pages = [0]
@@ -79,7 +94,9 @@ def _planes(series: TiffPageSeries) -> Planes:
         stride = len(series) // series.shape[series.axes.index("C")]
         for size in leading[: series.axes.index("C")]:
             stride //= size
-        pages = [0, stride, 2 * stride]
+        initials = [channel.get("Name", "")[:1].lower() for channel in _ome_channels(tiff, main)]
+        order = [initials.index(initial) for initial in "rgb"] if sorted(initials) == sorted("rgb") else [0, 1, 2]
+        pages = [stride * channel for channel in order]
     found = [series[number] for number in pages]
     if None in found:
         raise UnreadableFile("Some of its colour planes are in other files. Export it as one file.")
@@ -88,8 +105,7 @@ def _planes(series: TiffPageSeries) -> Planes:
 
 def _check_brightfield(tiff: TiffFile, series: TiffPageSeries) -> None:
     key = series.keyframe
-    pixels = _ome_pixels(tiff, key)
-    for channel in [] if pixels is None else pixels.iterfind("{*}Channel"):
+    for channel in _ome_channels(tiff, key):
         described = " ".join(channel.attrib.values())
         if _DYES.search(channel.get("Name", "")) or channel.get("Fluor") or "fluorescence" in described.lower():
             raise fluorescence(f"it has the channel {channel.get('Name') or channel.get('Fluor') or 'of a dye'}")
@@ -99,6 +115,11 @@ def _check_brightfield(tiff: TiffFile, series: TiffPageSeries) -> None:
     channels = series.sizes.get("channel", grey_planes) if key.samplesperpixel == 1 else key.samplesperpixel
     if channels > 4 or (key.samplesperpixel == 1 and channels > 1 and not split_rgb):
         raise fluorescence(f"it has {channels} separate channels")
+
+
+def _ome_channels(tiff: TiffFile, key: TiffPage) -> list[Element]:
+    pixels = _ome_pixels(tiff, key)
+    return [] if pixels is None else pixels.findall("{*}Channel")
 
 
 def _ome_pixels(tiff: TiffFile, key: TiffPage) -> Element | None:
