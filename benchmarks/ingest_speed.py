@@ -1,7 +1,7 @@
 """Slide to stored embeddings, beside LazySlide: patches per second, and the accuracy that the embeddings allow.
 
 Each is timed from the slide's path to embeddings on disk, tissue detection included, with its imports
-done and its weights downloaded. Contestants take turns, and each one's best turn counts.
+done and its model loaded. Contestants take turns, and each one's best turn counts.
 """
 
 import argparse
@@ -33,7 +33,7 @@ def peer(python: str, *arguments: object) -> dict[str, float]:
 def ours(slide: Path, encoder: str | histoloop.Encoder) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as folder, histoloop.connect(folder) as hl:
         project = hl.create_project("speed", ["a", "b"], encoder=encoder)
-        # Lets the server finish its imports.
+        # Lets the server finish its imports and load the model.
         time.sleep(3)
         start = time.perf_counter()
         patches = project.add(slide).wait(progress=False).patches

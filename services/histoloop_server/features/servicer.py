@@ -41,7 +41,7 @@ class FeaturesServicer(rpc.FeaturesServiceServicer):
         self._store = store
         # Someone is waiting to see a patch, so it does not queue behind a shard.
         self._embedding, self._showing = PatchReader(), PatchReader()
-        self._runtime = lru_cache(maxsize=2)(self._load)
+        self._loaded = lru_cache(maxsize=2)(self._load)
         self._loading = threading.Lock()
 
     def GetFeaturesDevice(self, request: pb.GetFeaturesDeviceRequest, context: Context) -> pb.GetFeaturesDeviceResponse:
@@ -64,6 +64,8 @@ class FeaturesServicer(rpc.FeaturesServiceServicer):
             if not self._store.exists(key := f"encoders/{manifest.id}/{name}"):
                 with (folder / name).open("rb") as file:
                     self._store.write(key, file)
+        # Images are about to come. If loading fails, it fails again for them, and they report it.
+        self._embedding.threads.submit(self._runtime, manifest.id)
         return pb.PrepareEncoderResponse(
             encoder=resources.Encoder(
                 id=manifest.id,
@@ -107,8 +109,7 @@ class FeaturesServicer(rpc.FeaturesServiceServicer):
     def EmbedShard(self, request: pb.EmbedShardRequest, context: Context) -> pb.EmbedShardResponse:
         if self._store.exists(request.shard_key):
             return pb.EmbedShardResponse(quality=pack(read_arrays(self._store, request.shard_key)["quality"]))
-        with self._loading:
-            runtime = self._runtime(request.encoder_id)
+        runtime = self._runtime(request.encoder_id)
         regions, turned = _regions(request.regions), np.flatnonzero(unpack(request.turned))
         found = embed(self._embedding, runtime, regions, request.patch_size_px, turned)
         if isinstance(found, dict):
@@ -125,6 +126,10 @@ class FeaturesServicer(rpc.FeaturesServiceServicer):
             lambda one, _: _encoded(one[0], "PNG", compress_level=1),
         )
         return pb.CutPatchesResponse(pngs=[] if failures else pngs, failures=_failures(failures))
+
+    def _runtime(self, encoder_id: str) -> Runtime:
+        with self._loading:
+            return self._loaded(encoder_id)
 
     def _load(self, encoder_id: str) -> Runtime:
         manifest = Manifest.from_json(self._store.read(f"encoders/{encoder_id}/{MANIFEST}"))

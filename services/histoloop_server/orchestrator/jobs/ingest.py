@@ -31,7 +31,7 @@ _BYTES_PER_RUN = 256 << 20
 # One shard waits at the worker, so that its cores never do.
 _SHARDS_IN_FLIGHT = 2
 _TURNED_SHARE = 1 / 8
-_MOST_TURNED_PER_SLIDE = 192
+_MOST_TURNED_PER_SLIDE = 96
 _CRASHED = "Reading it crashed the image reader. It is probably damaged: copy or export it again."
 
 

@@ -73,6 +73,8 @@ class ChildWorker:
         threads = str(usable_cores() if self._service == "outliers" else 1)
         limits = {"OMP_NUM_THREADS": threads, "OPENBLAS_NUM_THREADS": threads, "MKL_NUM_THREADS": threads}
         limits |= {"OMP_WAIT_POLICY": "PASSIVE", "OPENBLAS_THREAD_TIMEOUT": "16"}
+        # glibc would hand every patch's buffers back to the kernel, and fault them in again for the next.
+        limits |= {"MALLOC_MMAP_THRESHOLD_": str(16 << 20), "MALLOC_TRIM_THRESHOLD_": str(64 << 20)}
         return subprocess.Popen(
             [*SERVER_COMMAND, self._service, "--workspace", self._workspace, "--exit-with-parent"],
             stdin=subprocess.PIPE,
