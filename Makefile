@@ -51,4 +51,6 @@ bench: $(INSTALLED) .venv-bench/.installed
 	@test -d "$(KATHER)" || { echo "Set KATHER to the folder of Kather 2016's class folders."; exit 1; }
 	$(BIN)/python -m benchmarks.labels_needed "$(KATHER)"
 	$(BIN)/python -m benchmarks.ingest_speed "$(KATHER)" --peer-python .venv-bench/bin/python
+	$(BIN)/python -m benchmarks.strategies "$(KATHER)" --peer-python .venv-bench/bin/python
 	$(BIN)/python -m benchmarks.round_speed
+	$(BIN)/python -m benchmarks.large_slide

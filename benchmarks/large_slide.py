@@ -23,20 +23,27 @@ TILE_PX = 512
 
 
 def write_slide(path: Path, side: int, reductions: tuple[int, ...]) -> None:
-    glass = imagecodecs.jpeg8_encode(np.full((TILE_PX, TILE_PX, 3), 243, np.uint8))
-    pictures = [Image.fromarray(picture) for picture in stained_pictures(16, TILE_PX, seed=0)]
+    """Level 0 is a mosaic of 17 different tiles, so it is written without encoding more than those."""
+    pictures = [*stained_pictures(16, TILE_PX, seed=0), np.full((TILE_PX, TILE_PX, 3), 243, np.uint8)]
+    count = -(-side // TILE_PX)
+    rows, columns = np.indices((count + max(reductions),) * 2)
+    inside = np.maximum(abs(rows + 0.5 - count / 2), abs(columns + 0.5 - count / 2)) < count / 4
+    mosaic = np.where(inside, (7 * rows + columns) % 16, 16)
+
+    def tiles(reduction: int) -> Iterator[bytes]:
+        small = np.stack([Image.fromarray(picture).reduce(reduction) for picture in pictures])
+        encoded: dict[bytes, bytes] = {}
+        for row, column in np.ndindex((-(-(side // reduction) // TILE_PX),) * 2):
+            block = mosaic[row * reduction :, column * reduction :][:reduction, :reduction]
+            if block.tobytes() not in encoded:
+                pixels = small[block].swapaxes(1, 2).reshape(TILE_PX, TILE_PX, 3)
+                encoded[block.tobytes()] = imagecodecs.jpeg8_encode(pixels, level=75)
+            yield encoded[block.tobytes()]
+
     with tifffile.TiffWriter(path, bigtiff=True) as writer:
         for reduction in reductions:
-            small = (np.asarray(picture.reduce(reduction)) for picture in pictures)
-            tissue = [imagecodecs.jpeg8_encode(np.tile(each, (reduction, reduction, 1)), level=75) for each in small]
-
-            def tiles(count: int = -(-side // reduction // TILE_PX), tissue: list[bytes] = tissue) -> Iterator[bytes]:
-                for row, column in np.ndindex(count, count):
-                    inside = max(abs(row + 0.5 - count / 2), abs(column + 0.5 - count / 2)) < count / 4
-                    yield tissue[(7 * row + column) % len(tissue)] if inside else glass
-
             writer.write(
-                tiles(),
+                tiles(reduction),
                 shape=(side // reduction, side // reduction, 3),
                 dtype=np.uint8,
                 tile=(TILE_PX, TILE_PX),

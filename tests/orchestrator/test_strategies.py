@@ -22,12 +22,19 @@ class FakeRound:
     artifact: np.ndarray | None = None
     rng: np.random.Generator = field(default_factory=lambda: np.random.default_rng(0))
 
+    def __post_init__(self):
+        self.class_names = [str(number) for number in range(len(self.class_counts))]
+        self.chosen = len(self.points) + np.arange(len(self.reference))
+
+    def discriminate(self, labelled, unlabelled, rows, schedule):
+        return (self.vectors(rows, "unit") @ self.vectors(labelled, "unit").T).max(axis=1)
+
     def scores(self, rows, names):
         artifact = np.zeros(len(self.points)) if self.artifact is None else self.artifact
         return {name: artifact[rows] if name == "artifact" else SCORES[name](self.draws[:, rows]) for name in names}
 
     def vectors(self, rows, space):
-        return self.points[rows]
+        return np.concatenate([self.points, self.reference])[rows]
 
     def lof(self, rows, space, k):
         return LocalOutlierFactor(self.reference, k)(self.points[rows])
@@ -86,3 +93,74 @@ def test_focus_prefers_the_rare_class_at_equal_uncertainty():
     round_ = random_round(counts=(50, 50, 1))
     round_.draws = np.where(np.arange(200)[:, None] < 100, [0.6, 0.4, 0], [0.4, 0, 0.6])[None]
     assert (Focus().select(round_, 10) >= 100).mean() >= 0.7
+
+
+@pytest.mark.parametrize("name", ["least-confidence", "margin", "entropy", "bald", "mean-std", "epistemic"])
+def test_a_baseline_takes_its_worked_examples_highest(worked_examples, name):
+    given, expected = worked_examples[name.replace("-", "_")]
+    round_ = FakeRound(np.array(given["probs"]), np.eye(5), np.eye(5), np.array([1, 1, 1]), np.arange(5))
+    assert make_strategy(name, {}).select(round_, 2).tolist() == expected["top2"]
+
+
+@pytest.mark.parametrize("case", ["alhs", "alhs_budget_exceeds_pool"])
+def test_alhs_matches_its_worked_example(worked_examples, case):
+    given, expected = worked_examples[case]
+    size = len(given["p_labelled"])
+    round_ = FakeRound(
+        np.array([given["task_probs"]]), np.eye(size), np.eye(size), np.array([1, 1, 1]), np.arange(size)
+    )
+    round_.discriminate = lambda *_: np.array(given["p_labelled"])
+    count = min(given["budget"], size)
+    for rule, picks in expected["selected"].items():
+        assert make_strategy("alhs", {"rule": rule}).select(round_, count).tolist() == picks
+    at_random = make_strategy("alhs", {"rule": "random"}).select(round_, count)
+    assert all(pick in part for pick, part in zip(at_random, expected["parts"], strict=True))
+    if "top_k_ablation" in expected:
+        assert make_strategy("alhs", {"stratified": False}).select(round_, count).tolist() == expected["top_k_ablation"]
+
+
+@pytest.mark.parametrize("case", ["binary_10", "binary_7", "multiclass", "multiclass_no_normal"])
+def test_the_committee_and_its_control_match_the_worked_example(worked_examples, case):
+    given, expected = worked_examples[f"committee_{case}"]
+    votes, informative = np.array(given["votes"]), np.array(expected["informative"])
+    size, classes = votes.shape
+    draws = np.eye(classes)[np.array([np.repeat(np.arange(classes), row) for row in votes]).T]
+    round_ = FakeRound(draws, np.eye(size), np.eye(size), np.ones(classes), np.arange(size))
+    options = {"trees": len(draws), "normal_class": "" if given["normal_class"] is None else "0"}
+    assert (-make_strategy("committee", options).score(round_, round_.available)).tolist() == expected["excess"]
+    assert informative[make_strategy("committee", options).select(round_, informative.sum())].all()
+    assert not informative[
+        make_strategy("committee", options | {"control": True}).select(round_, (~informative).sum())
+    ].any()
+
+
+def on_a_circle(degrees, labelled, draws=None):
+    def points(angles):
+        return np.column_stack([np.cos(np.radians(angles)), np.sin(np.radians(angles))])
+
+    draws = np.full((1, len(degrees), 2), 0.5) if draws is None else draws
+    return FakeRound(draws, points(degrees), points(labelled), np.array([1, 1]), np.arange(len(degrees)))
+
+
+@pytest.mark.parametrize("name", ["coreset", "dal"])
+def test_each_pick_counts_as_labelled_for_the_next(name):
+    assert make_strategy(name, {}).select(on_a_circle([10, 175, 180, 100, 275], [0, 0]), 3).tolist() == [2, 4, 3]
+
+
+def test_o_medal_takes_the_farthest_from_the_moving_centroid_among_the_most_uncertain():
+    draws = np.array([[[0.5, 0.5]] * 5 + [[0.9, 0.1]]])
+    round_ = on_a_circle([120, 125, 250, 10, 20, 180], [0, 0], draws)
+    assert make_strategy("o-medal", {}).select(round_, 2).tolist() == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "message"),
+    [
+        ("alhs", {"rule": "best"}, "one of entropy"),
+        ("committee", {"trees": 2.5}, "whole number"),
+        ("focal", {"kl_weight": "1"}, "a number"),
+    ],
+)
+def test_an_option_of_the_wrong_kind_is_explained(name, options, message):
+    with pytest.raises(histoloop.InvalidInput, match=message):
+        make_strategy(name, options)

@@ -89,6 +89,17 @@ def test_simulate(run, hl, tiles, encoder, grouping):
     assert len(hl.projects()) == before
 
 
+def test_a_simulations_report_stands_alone_and_shows_names_as_text(run, encoder, tmp_path):
+    made.write_tiles(tmp_path / "t", 30, {"<b>$x$": (110, 50, 150), "b": (230, 130, 170), "c": (170, 140, 220)})
+    flaws = ["--corrupt", 0.3, "--noise", 0.1, "--rare", "c=0.1", "--no-quality-control"]
+    result = run("simulate", "t", "--strategy", "random", "--budget", 99, "--seeds", 1, "--encoder", encoder, *flaws)
+    assert (result["points"][-1]["labels"], result["points"][-1]["artifacts"]) == (53, 16)
+    page = Path("simulation/report.html").read_text()
+    assert "&lt;b&gt;$x$" in page
+    assert "<b>" not in page
+    assert page.count(' src="data:image/') == page.count(" src=") == 4 + 24
+
+
 def test_embed_leaves_only_its_table(tmp_path, tiles, encoder, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     assert main(["embed", str(tiles[0]), "--out", "out", "--format", "parquet", "--encoder", str(encoder)]) == 0

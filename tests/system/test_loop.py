@@ -11,6 +11,7 @@ import pytest
 from PIL import Image
 
 import histoloop
+from histoloop_server.orchestrator.strategies import STRATEGIES
 from tests import made
 
 
@@ -34,7 +35,7 @@ def project(new_project, tiles):
     return project
 
 
-@pytest.mark.parametrize("strategy", ["focus", "focal", "random"])
+@pytest.mark.parametrize("strategy", STRATEGIES)
 def test_a_strategy_learns_and_predicting_leaves_the_pool_alone(new_project, tiles, tmp_path, strategy):
     project = new_project(strategy=strategy)
     assert project.add(tiles[0]).wait().patches == 120
@@ -48,6 +49,15 @@ def test_a_strategy_learns_and_predicting_leaves_the_pool_alone(new_project, til
         *["epistemic", "aleatoric", "outlier", "acquisition", "id"],
     ]
     assert project.status().patches == 120
+
+
+def test_the_committee_on_texture_needs_no_download(hl, new_project, tiles):
+    project = new_project(strategy="committee", strategy_options={"normal_class": "mucosa"}, encoder="texture")
+    project.add(tiles[0]).wait()
+    play(project, tiles[1], rounds=10)
+    assert accuracy(project.predict().wait(), tiles[1]) > 0.9
+    project.rename_class("mucosa", "healthy")
+    assert hl.project(project.name).strategy_options["normal_class"] == "healthy"
 
 
 def test_with_no_labels_nothing_is_claimed(project):
@@ -80,7 +90,7 @@ def test_one_class_so_far_and_a_class_never_seen(project, tiles):
     assert outlier["tumour"] > outlier["stroma"]
 
 
-@pytest.mark.parametrize("strategy", ["focus", "focal", "random"])
+@pytest.mark.parametrize("strategy", STRATEGIES)
 def test_a_pool_of_thirty_is_used_up_and_then_grows(new_project, tmp_path, strategy):
     project, classes = new_project(strategy=strategy), made.write_tiles(tmp_path / "first", 10)
     assert project.next_batch(5) == []
@@ -254,6 +264,7 @@ def test_a_batch_shows_its_pictures_and_its_names_as_text(new_project, tmp_path)
         ({"classes": ["a", ""]}, "cannot be ''"),
         ({"strategy": "best"}, "no strategy 'best'.*focus"),
         ({"strategy": "focal", "strategy_options": {"neighbours": 0}}, "whole number"),
+        ({"strategy": "committee", "strategy_options": {"normal_class": "fat"}}, "normal_class is 'fat'"),
         ({"learner": "magic"}, "no learner 'magic'"),
         ({"patch_size": 0}, "patch_size is 0"),
         ({"mpp": float("nan")}, "mpp is nan"),

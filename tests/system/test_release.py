@@ -11,6 +11,7 @@ from PIL import Image
 
 from histoloop.exchange.class_folders import read_class_folders
 from histoloop.simulation.curve import learning_curve
+from histoloop.simulation.oracle import Oracle
 from histoloop.simulation.splits import split
 from tests.conftest import ROOT
 
@@ -48,5 +49,7 @@ def test_the_quickstart_ends_with_its_two_maps(tmp_path, sample_slide):
 def test_the_defaults_learn_real_tissue_from_a_hundred_labels(hl, public_data):
     classes = read_class_folders(public_data / "kather2016")
     project = hl.create_project("kather", sorted(set(classes.values())))
-    *_, last = learning_curve(project, split(classes, None, 800, 2000, seed=0), classes, budget=100, batch_size=20)
-    assert last.balanced_accuracy > 0.88
+    parts = split(classes, None, 800, 2000, seed=0)
+    oracle = Oracle({file: classes[file] for file in parts.pool})
+    *_, last = learning_curve(project, oracle, parts.test, classes, budget=100, batch_size=20)
+    assert last.metrics.balanced_accuracy > 0.88

@@ -1,5 +1,6 @@
 """The way in: `connect`, and the workspace that it opens."""
 
+import json
 import os
 from collections.abc import Mapping, Sequence
 from typing import Self
@@ -56,7 +57,7 @@ class Client:
         classes: Sequence[str],
         *,
         strategy: str = "focus",
-        strategy_options: Mapping[str, float] | None = None,
+        strategy_options: Mapping[str, float | str] | None = None,
         learner: str = "frozen",
         encoder: Encoder | messages.PathLike = "default",
         patch_size: int | None = None,
@@ -68,7 +69,7 @@ class Client:
 
         Args:
             classes: At least two names. More can be added later.
-            strategy: How patches are chosen: "focus", "focal" or "random".
+            strategy: How patches are chosen, such as "focus", "focal", "entropy" or "random".
             learner: "frozen" fits a head to the encoder's embeddings.
             encoder: A timm or Hugging Face name, a model's folder, an ONNX file, or an `Encoder`.
             patch_size: The side of a slide's patches in pixels; 224 unless given.
@@ -84,7 +85,7 @@ class Client:
                 name=name,
                 classes=classes,
                 strategy=strategy,
-                strategy_options=strategy_options,
+                strategy_options_json=json.dumps(dict(strategy_options or {})),
                 learner=learner,
                 encoder=messages.encoder_choice(encoder, self._connection.is_embedded),
                 patch_size_px=patch_size,

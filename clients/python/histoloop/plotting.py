@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, BinaryIO
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
 @contextmanager
-def new_figure(path: Path, size_in: tuple[float, float]) -> Iterator["Figure"]:
+def new_figure(path: Path | BinaryIO, size_in: tuple[float, float]) -> Iterator["Figure"]:
     import matplotlib
     from matplotlib.figure import Figure
 
@@ -18,4 +18,4 @@ def new_figure(path: Path, size_in: tuple[float, float]) -> Iterator["Figure"]:
     with matplotlib.rc_context({"text.parse_math": False, "text.usetex": False}):
         figure = Figure(size_in, dpi=130, layout="constrained")
         yield figure
-        figure.savefig(path)
+        figure.savefig(path, format="png")

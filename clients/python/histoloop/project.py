@@ -1,5 +1,6 @@
 """A project: the loop of adding images, labelling the patches that it proposes, and predicting."""
 
+import json
 from collections.abc import Iterable, Mapping
 
 from histoloop.cohort import Cohort
@@ -18,7 +19,7 @@ class Project(Cohort):
     def __init__(self, connection: Connection, project: resources.Project, annotator: str) -> None:
         super().__init__(connection, project.name, annotator)
         self.strategy = project.strategy
-        self.strategy_options = dict(project.strategy_options)
+        self.strategy_options = json.loads(project.strategy_options_json)
         self.learner = project.learner
         self.encoder = messages.encoder_info(project.encoder)
         self.patch_size = project.patch_size_px

@@ -13,7 +13,7 @@ class Encoder:
     """An encoder with settings. Where there are none, its name alone will do.
 
     Attributes:
-        name: "default", a timm or Hugging Face name, a model's folder, or an ONNX file.
+        name: "default", "texture", a timm or Hugging Face name, a model's folder, or an ONNX file.
         precision: "fp32", or "int8" for speed on a CPU.
         input_px: The side of the square picture that the model reads.
         mean: With `std`, normalises RGB values that have been scaled to [0, 1].

@@ -133,7 +133,7 @@ class FeaturesServicer(rpc.FeaturesServiceServicer):
 
     def _load(self, encoder_id: str) -> Runtime:
         manifest = Manifest.from_json(self._store.read(f"encoders/{encoder_id}/{MANIFEST}"))
-        paths = [self._store.local_path(f"encoders/{encoder_id}/{name}") for name in manifest.files]
+        paths = [self._store.local_path(f"encoders/{encoder_id}/{name}") for name in [MANIFEST, *manifest.files]]
         return load_runtime(paths[0].parent, manifest)
 
 

@@ -51,6 +51,11 @@ def least_confidence(draws: Floats) -> Floats:
     return np.asarray(1 - probabilities(draws).max(axis=1))
 
 
+def votes(draws: Floats) -> Floats:
+    """(rows, classes): in how many draws each class is the likeliest."""
+    return np.asarray((draws.argmax(axis=2)[..., None] == np.arange(draws.shape[2])).sum(axis=0), np.float32)
+
+
 def _entropy(p: Floats) -> Floats:
     return np.asarray(-(p * np.log(np.where(p > 0, p, 1))).sum(axis=-1))
 
@@ -68,5 +73,6 @@ SCORES: dict[str, Callable[[Floats], Floats]] = {
         mean_std,
         margin,
         least_confidence,
+        votes,
     )
 }

@@ -7,6 +7,7 @@ import grpc
 from histoloop.transport.tensors import pack, unpack
 from histoloop.v1 import inference_pb2 as pb
 from histoloop.v1 import inference_pb2_grpc as rpc
+from histoloop_server.discrimination import Schedule
 from histoloop_server.inference.heads import fit_head
 from histoloop_server.inference.heads.posterior import Posterior
 from histoloop_server.storage.store import ObjectStore
@@ -46,3 +47,11 @@ class InferenceServicer(rpc.InferenceServiceServicer):
     def Score(self, request: pb.ScoreRequest, context: Context) -> pb.ScoreResponse:
         scores = self._head(request.head_key).score(unpack(request.vectors), request.class_count, request.names)
         return pb.ScoreResponse(scores={name: pack(values) for name, values in scores.items()})
+
+    def Discriminate(self, request: pb.DiscriminateRequest, context: Context) -> pb.DiscriminateResponse:
+        from histoloop_server.inference.discriminator import discriminate
+
+        schedule = Schedule(**{name: getattr(request.schedule, name) for name in Schedule.__dataclass_fields__})
+        vectors = unpack(request.labelled), unpack(request.unlabelled), unpack(request.queries)
+        logits, weights = discriminate(*vectors, schedule, unpack(request.weights), request.seed)
+        return pb.DiscriminateResponse(logits=pack(logits), weights=pack(weights))

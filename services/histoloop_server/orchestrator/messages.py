@@ -1,11 +1,13 @@
 """The orchestrator's values to and from the public API's messages."""
 
 import hashlib
+import json
 from collections.abc import Iterable, Mapping
 from typing import Any, cast
 
 from google.protobuf import json_format
 
+from histoloop.errors import InvalidInput
 from histoloop.v1 import resources_pb2 as pb
 from histoloop_server.orchestrator.cut import Cut
 from histoloop_server.orchestrator.images import Image
@@ -21,12 +23,19 @@ def encoder_record(encoder: pb.Encoder) -> Mapping[str, Any]:
     return json_format.MessageToDict(encoder, preserving_proto_field_name=True)
 
 
+def options(text: str) -> dict[str, Any]:
+    try:
+        return dict(json.loads(text or "{}"))
+    except (ValueError, TypeError) as error:
+        raise InvalidInput(f"The strategy's options are not a JSON object ({error}).") from error
+
+
 def project(value: Project) -> pb.Project:
     return pb.Project(
         name=value.name,
         classes=[pb.Class(id=i, name=name, colour=value.colours[i]) for i, name in enumerate(value.classes)],
         strategy=value.strategy,
-        strategy_options=value.strategy_options,
+        strategy_options_json=json.dumps(value.strategy_options),
         learner=value.learner,
         encoder=pb.Encoder(**value.encoder),
         patch_size_px=value.patch_size_px,

@@ -27,7 +27,7 @@ class Settings:
     name: str
     classes: Sequence[str]
     strategy: str
-    strategy_options: Mapping[str, float]
+    strategy_options: Mapping[str, Any]
     learner: str
     patch_size_px: int | None
     mpp: float | None
@@ -42,7 +42,7 @@ class Project:
     id: str
     name: str
     strategy: str
-    strategy_options: Mapping[str, float]
+    strategy_options: Mapping[str, Any]
     learner: str
     encoder: Mapping[str, Any]
     patch_size_px: int
@@ -72,6 +72,8 @@ def create(
     for position, name in enumerate(settings.classes):
         _check_class(name, settings.classes[:position])
     strategy = make_strategy(settings.strategy, settings.strategy_options)
+    if (normal := vars(strategy).get("normal_class")) and normal not in settings.classes:
+        raise InvalidInput(f"The option normal_class is {normal!r}. Give one of: {', '.join(settings.classes)}.")
     if settings.learner not in strategy.learners:
         raise InvalidInput(
             f"The strategy {settings.strategy} has no learner {settings.learner!r}. "
@@ -164,6 +166,9 @@ def rename_class(database: Database, request_id: str, project_name: str, name: s
             project = by_name(connection, project_name)
             if name not in project.classes:
                 raise NotFound(f"There is no class {name!r}. The classes are: {', '.join(project.classes)}.")
+            if project.strategy_options.get("normal_class") == name:
+                options = {**project.strategy_options, "normal_class": new_name}
+                connection.execute(schema.projects.update().filter_by(id=project.id).values(strategy_options=options))
             _check_class(new_name, [other for other in project.classes if other != name])
             connection.execute(
                 schema.classes.update().filter_by(project_id=project.id, name=name).values(name=new_name)

@@ -73,7 +73,7 @@ class OrchestratorServicer(rpc.OrchestratorServiceServicer):
             request.name,
             list(request.classes),
             request.strategy or "focus",
-            dict(request.strategy_options),
+            messages.options(request.strategy_options_json),
             request.learner or "frozen",
             *_scale(request),
             request.seed,

@@ -44,7 +44,7 @@ def add_slide_scale(parser: argparse.ArgumentParser) -> None:
 
 
 def add_cut(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--encoder", help="a timm or Hugging Face name, a model's folder or an ONNX file")
+    parser.add_argument("--encoder", help="texture, a timm or Hugging Face name, a model's folder or an ONNX file")
     parser.add_argument("--precision", choices=["fp32", "int8"], help="of the encoder (default: fp32)")
     parser.add_argument("--patch-size", type=positive, metavar="PX", help="of slides' patches (default: 224)")
     parser.add_argument("--mpp", type=float, help="µm per pixel that slides are resampled to (default: 0.5)")

@@ -1,8 +1,9 @@
-"""Compare strategies on a folder whose subfolders name the classes, and plot their learning curves."""
+"""Compare strategies on a folder whose subfolders name the classes, and write a report."""
 
 import argparse
 import contextlib
 import itertools
+import tempfile
 import uuid
 from dataclasses import asdict
 from pathlib import Path
@@ -27,6 +28,21 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="REGEX",
         help="hold out whole slides: what this, or its first (group), matches in a file's path names its slide",
     )
+    parser.add_argument(
+        "--target", type=_share, help="the balanced accuracy to count labels for (default: random's last)"
+    )
+    parser.add_argument(
+        "--corrupt",
+        type=_share,
+        default=0,
+        metavar="SHARE",
+        help="of the pool: black out, blur or blend, as FocAL does",
+    )
+    parser.add_argument(
+        "--keep-class", action="store_true", help="answer corrupted tiles with their class, not ARTIFACT"
+    )
+    parser.add_argument("--rare", action="append", default=[], type=_rare, metavar="CLASS=SHARE", help="thin a class")
+    parser.add_argument("--noise", type=_share, default=0, metavar="SHARE", help="of the answers: name another class")
     parser.add_argument("--out", type=Path, default=Path("simulation"), metavar="DIR", help=default)
     options.add_settings(parser)
 
@@ -36,8 +52,11 @@ def run(arguments: argparse.Namespace) -> options.Report:
 
     from histoloop.cli.opening import open_scratch
     from histoloop.exchange.class_folders import read_class_folders
-    from histoloop.simulation import report
+    from histoloop.exchange.extra import needing_files_extra
+    from histoloop.simulation import report, summary
     from histoloop.simulation.curve import Point, learning_curve
+    from histoloop.simulation.oracle import Flaws, make_oracle
+    from histoloop.simulation.picks import map_picks
     from histoloop.simulation.splits import groups_of, split
 
     if not arguments.strategy:
@@ -50,7 +69,7 @@ def run(arguments: argparse.Namespace) -> options.Report:
     points: list[Point] = []
     run_id = uuid.uuid4().hex[:6]
     with open_scratch(arguments) as client, contextlib.ExitStack() as made:
-        projects = []
+        scratch, projects = Path(made.enter_context(tempfile.TemporaryDirectory())), []
         # All at once, so that a misspelt strategy is refused before any work.
         for seed, strategy in itertools.product(range(arguments.seeds), dict.fromkeys(arguments.strategy)):
             name = f"{strategy}-{seed}-{run_id}"
@@ -58,13 +77,48 @@ def run(arguments: argparse.Namespace) -> options.Report:
                 client.create_project(name, names, strategy=strategy, seed=seed, **options.settings(arguments))
             )
             made.callback(client.delete_project, name)
+        flaws = Flaws(arguments.corrupt, arguments.keep_class, dict(arguments.rare), arguments.noise)
+        oracles = [
+            make_oracle(each.pool, classes, flaws, seed, scratch / str(seed)) for seed, each in enumerate(splits)
+        ]
         for project in tqdm(projects, "simulate", unit="run", disable=None):
-            points += learning_curve(project, splits[project.seed], classes, arguments.budget, arguments.batch_size)
-    title = f"{arguments.folder.resolve().name}: {'whole slides held out' if groups else 'random split'}"
-    files = report.save(points, title, arguments.out)
+            oracle, test = oracles[project.seed], splits[project.seed].test
+            points += learning_curve(project, oracle, test, classes, arguments.budget, arguments.batch_size)
+        title = f"{arguments.folder.resolve().name}: {'whole slides held out' if groups else 'random split'}"
+        about = _about(arguments, len(oracles[0].answers), len(splits[0].test), projects[0].encoder.name)
+        with needing_files_extra():
+            target = arguments.target or summary.default_target(points)
+            picks = map_picks([project for project in projects if project.seed == 0], oracles[0])
+            files = report.save(points, title, about, target, picks, projects[0].pictures.colours(), arguments.out)
     data = {
-        "curves": [*map(asdict, report.averages(points))],
-        "points": [*map(asdict, points)],
+        "curves": [*map(asdict, summary.averages(points))],
+        "target": target,
+        "needed": [*map(asdict, summary.needs(points, target))],
+        "points": summary.as_table(points).to_pylist(),
         "files": files,
     }
-    return options.Report("\n".join([title, report.as_text(points), *(f"Wrote {file}" for file in files)]), data)
+    return options.Report(
+        "\n".join([title, summary.as_text(points, target), *(f"Wrote {file}" for file in files)]), data
+    )
+
+
+def _about(arguments: argparse.Namespace, pool: int, test: int, encoder: str) -> str:
+    facts = [f"A pool of {pool:,} and a test set of {test:,} in the first of {arguments.seeds} seeds"]
+    facts += [f"batches of {arguments.batch_size}", f"the encoder {encoder}"]
+    facts += [f"{name} thinned to {share:.1%}" for name, share in arguments.rare]
+    answer = "their class" if arguments.keep_class else "ARTIFACT"
+    facts += [f"{arguments.corrupt:.0%} corrupted and answered with {answer}"] * bool(arguments.corrupt)
+    facts += [f"{arguments.noise:.0%} of the answers wrong"] * bool(arguments.noise)
+    facts += ["no quality control"] * arguments.no_quality_control
+    return "; ".join(facts) + "."
+
+
+def _share(text: str) -> float:
+    if not 0 <= (share := float(text)) <= 1:
+        raise argparse.ArgumentTypeError(f"{text} is not a share. Give one from 0 to 1, such as 0.2")
+    return share
+
+
+def _rare(text: str) -> tuple[str, float]:
+    name, _, share = text.rpartition("=")
+    return name, _share(share)

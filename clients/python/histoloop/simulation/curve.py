@@ -1,57 +1,63 @@
 """One learning curve: the loop, with known classes standing in for the pathologist."""
 
 import warnings
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from statistics import fmean
+
+import numpy as np
 
 from histoloop.errors import InputWarning, InvalidInput
 from histoloop.project import Project
-from histoloop.simulation.splits import Split
+from histoloop.simulation.metrics import Metrics, measure
+from histoloop.simulation.oracle import Oracle
 
 
 @dataclass(frozen=True)
 class Point:
+    """`artifacts` counts the corrupted patches among the `labels` that have been asked for so far."""
+
     strategy: str
     seed: int
     labels: int
-    balanced_accuracy: float
-    accuracy: float
+    artifacts: int
+    metrics: Metrics
+
+
+class Examiner:
+    """Scores a project's model on test files, less any that are copies of its pool's."""
+
+    def __init__(self, project: Project, test: Sequence[str], classes: Mapping[str, str]) -> None:
+        self._project, self._classes, self._names = project, classes, project.classes
+        (job := project.embed(test)).finish()
+        pooled = {image.id for image in project.images()}
+        readable = [item.image for item in job.inputs() if item.image]
+        self._test = [image.source for image in readable if image.id not in pooled]
+        if not self._test:
+            raise InvalidInput("Every test image is a copy of one in the pool. Remove the duplicates.")
+        if copies := len(readable) - len(self._test):
+            warnings.warn(f"{copies} test images are copies of pool images, and are not scored.", InputWarning, 2)
+
+    def __call__(self) -> Metrics:
+        table = self._project.predict(self._test).wait()
+        truth = np.array([self._names.index(self._classes[source]) for source in table["source"].to_pylist()])
+        return measure(truth, np.column_stack([table[f"p_{name}"] for name in self._names]))
 
 
 def learning_curve(
-    project: Project, split: Split, classes: Mapping[str, str], budget: int, batch_size: int
+    project: Project,
+    oracle: Oracle,
+    test: Sequence[str],
+    classes: Mapping[str, str],
+    budget: int,
+    batch_size: int,
+    only_at: Container[int] | None = None,
 ) -> Iterator[Point]:
     """A point after each batch, until the budget or the pool is spent. The project must be new."""
-    adding = project.add(split.pool)
-    adding.wait()
-    pooled = {item.image.id for item in adding.inputs() if item.image}
-    test, spent = split.test, 0
+    project.add(list(oracle.answers)).finish()
+    examine, spent, artifacts = Examiner(project, test, classes), 0, 0
     while spent < budget and (batch := project.next_batch(min(batch_size, budget - spent))):
-        project.label({patch.id: classes[patch.source] for patch in batch})
-        job = project.predict(test)
-        table = job.wait()
-        if not spent:
-            test = _fair([(item.source, item.image.id) for item in job.inputs() if item.image], pooled)
+        project.label({patch.id: oracle.answers[patch.source] for patch in batch})
         spent += len(batch)
-        kept = set(test)
-        predicted = zip(table["source"].to_pylist(), table["label"].to_pylist(), strict=True)
-        hits: dict[str, list[bool]] = defaultdict(list)
-        for source, label in predicted:
-            if source in kept:
-                hits[classes[source]].append(label == classes[source])
-        accuracy = fmean(hit for of_class in hits.values() for hit in of_class)
-        yield Point(project.strategy, project.seed, spent, fmean(map(fmean, hits.values())), accuracy)
-
-
-def _fair(readable: Sequence[tuple[str, str]], pooled: set[str]) -> list[str]:
-    """The test files, less copies of pool files, which the model may have been told the answer to."""
-    fair = [source for source, image_id in readable if image_id not in pooled]
-    if not fair:
-        raise InvalidInput("Every test image is a copy of one in the pool. Remove the duplicates.")
-    if copies := len(readable) - len(fair):
-        warnings.warn(
-            f"{copies} test images are copies of pool images, and are not scored.", InputWarning, stacklevel=2
-        )
-    return fair
+        artifacts += sum(patch.source in oracle.corrupted for patch in batch)
+        if only_at is None or spent in only_at:
+            yield Point(project.strategy, project.seed, spent, artifacts, examine())

@@ -1,61 +1,120 @@
-"""Learning curves as text, as a table and as a picture."""
+"""A simulation's report: one HTML file that needs no other."""
 
-from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+import base64
+import html
+import io
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from statistics import fmean, stdev
 
 import numpy as np
-import pyarrow as pa
+from PIL import Image
 
-from histoloop.exchange.extra import needing_files_extra
+from histoloop.answers import ARTIFACT, UNSURE
 from histoloop.exchange.table_writer import write_table
-from histoloop.plotting import new_figure
+from histoloop.simulation import figures, summary
 from histoloop.simulation.curve import Point
+from histoloop.simulation.metrics import TITLES
+from histoloop.simulation.picks import PoolMap
+
+_THUMBNAIL_PX = 84
+_STYLE = """
+body { font: 15px/1.5 system-ui, sans-serif; color: #1b1f23; max-width: 1120px; margin: 2em auto; padding: 0 1em }
+h2 { margin: 1.8em 0 .2em } h3 { margin: 1em 0 .3em; font-size: 1em } p { color: #555; margin: .2em 0 .8em }
+img { max-width: 100% } .wide { overflow-x: auto; margin-bottom: 1em }
+table { border-collapse: collapse; font-variant-numeric: tabular-nums }
+th, td { padding: .3em .8em; text-align: right; border-bottom: 1px solid #ddd } tr > :first-child { text-align: left }
+.gallery { display: flex; flex-wrap: wrap; gap: 8px }
+figure { margin: 0; width: 84px; font-size: 11px; text-align: center; overflow-wrap: anywhere }
+"""
 
 
-@dataclass(frozen=True)
-class Average:
-    """Balanced accuracy over the seeds."""
-
-    strategy: str
-    labels: int
-    mean: float
-    deviation: float
-    seeds: int
-
-
-def averages(points: Sequence[Point]) -> list[Average]:
-    values: dict[tuple[str, int], list[float]] = defaultdict(list)
-    for point in sorted(points, key=lambda point: point.labels):
-        values[point.strategy, point.labels].append(point.balanced_accuracy)
-    return [Average(*key, fmean(v), stdev(v) if len(v) > 1 else 0, len(v)) for key, v in values.items()]
-
-
-def as_text(points: Sequence[Point]) -> str:
-    cells = {(a.labels, a.strategy): f"{100 * a.mean:.1f} ± {100 * a.deviation:.1f}" for a in averages(points)}
-    strategies = list(dict.fromkeys(point.strategy for point in points))
-    lines = [
-        "Balanced accuracy in %, mean ± standard deviation over seeds",
-        "labels" + "".join(f"{strategy:>18}" for strategy in strategies),
+def save(
+    points: Sequence[Point],
+    title: str,
+    about: str,
+    target: float,
+    picks: PoolMap,
+    colours: Mapping[str, str],
+    folder: Path,
+) -> list[Path]:
+    """Writes the report, and beside it the curves as a table and as a picture."""
+    classes = [name for name in colours if name not in (ARTIFACT, UNSURE)]
+    ends = {(point.strategy, point.seed): point for point in points}
+    final = {name: [end for end in ends.values() if end.strategy == name] for name in summary.strategies_of(points)}
+    matrices = {name: np.sum([end.metrics.confusion for end in own], axis=0) for name, own in final.items()}
+    curve = figures.main_curve(points, title, target)
+    needed = [
+        [need.strategy, "not reached" if need.labels is None else f"{need.labels:.0f}", _percent(need.saved, 0)]
+        for need in summary.needs(points, target)
     ]
-    for labels in sorted({labels for labels, _ in cells}):
-        lines.append(f"{labels:>6}" + "".join(f"{cells.get((labels, strategy), ''):>18}" for strategy in strategies))
-    return "\n".join(lines)
+    scores = [
+        [
+            name,
+            *(_mean([getattr(end.metrics, metric) for end in own]) for metric in TITLES),
+            _mean([e.artifacts / e.labels for e in own]),
+        ]
+        for name, own in final.items()
+    ]
+    recalls = [
+        [name, *(_percent(row[i] / row.sum() if row.sum() else None) for i, row in enumerate(counts))]
+        for name, counts in matrices.items()
+    ]
+    sections = [
+        f"<h1>{html.escape(title)}</h1><p>{html.escape(about)}</p>{_picture(curve, 'learning curves', 830)}",
+        _section("Labels needed", f"To reach {target:.1%} balanced accuracy, read off the mean curves."),
+        _table(["strategy", "labels", "saved against random"], needed),
+        _section("At the end", "Means over the seeds. Kappa takes the classes to be in alphabetical order."),
+        _table(["strategy", *TITLES.values(), "corrupted picks"], scores),
+        _section("Other curves", "With the mean's 95% interval.")
+        + _picture(figures.other_curves(points), "other curves"),
+        _section("Recall and confusion", "At the end, over all seeds' test sets, in % of each true class."),
+        _table(["strategy", *classes], recalls) + _picture(figures.confusions(matrices, classes), "confusion matrices"),
+        _section(
+            "Where the picks lie", "A t-SNE of the first seed's pool. Crosses are the patches that were labelled."
+        ),
+        _picture(figures.pool_map(picks, colours), "t-SNE of the picks"),
+        _section("The picks", "The first seed's first and last, with their answers."),
+        *(f"<h3>{html.escape(own.strategy)}</h3>{_gallery(own.first)}{_gallery(own.last)}" for own in picks.picks),
+    ]
+    head = f'<!doctype html><html lang="en"><meta charset="utf-8"><title>{html.escape(title)}</title>'
+    table = write_table([summary.as_table(points)], folder / "curves.csv", "csv")
+    (folder / "curves.png").write_bytes(curve)
+    (folder / "report.html").write_text(
+        "\n".join([head, f"<style>{_STYLE}</style>", *sections, "</html>"]), encoding="utf-8"
+    )
+    return [folder / "report.html", table, folder / "curves.png"]
 
 
-def save(points: Sequence[Point], title: str, folder: Path) -> list[Path]:
-    table, picture = folder / "curves.csv", folder / "curves.png"
-    write_table([pa.Table.from_pylist([asdict(point) for point in points])], table, "csv")
-    with needing_files_extra(), new_figure(picture, (7, 4.5)) as figure:
-        axes = figure.subplots()
-        for strategy in dict.fromkeys(point.strategy for point in points):
-            curve = [(a.labels, 100 * a.mean, 100 * a.deviation) for a in averages(points) if a.strategy == strategy]
-            labels, mean, deviation = np.array(curve).T
-            (line,) = axes.plot(labels, mean, marker="o", markersize=4, label=strategy)
-            axes.fill_between(labels, mean - deviation, mean + deviation, color=line.get_color(), alpha=0.15, lw=0)
-        axes.set(title=title, xlabel="labels", ylabel="balanced accuracy (%), mean ± SD over seeds", xlim=(0, None))
-        axes.grid(alpha=0.3)
-        axes.legend(loc="lower right")
-    return [table, picture]
+def _percent(share: float | None, digits: int = 1) -> str:
+    return "" if share is None else f"{share:.{digits}%}"
+
+
+def _mean(values: Sequence[float | None]) -> str:
+    known = [value for value in values if value is not None]
+    return f"{np.mean(known):.3f}" if known else ""
+
+
+def _section(heading: str, note: str) -> str:
+    return f"<h2>{heading}</h2><p>{note}</p>"
+
+
+def _table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    def line(cells: Sequence[str], tag: str) -> str:
+        return "<tr>" + "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in cells) + "</tr>"
+
+    return f'<div class="wide"><table>{line(headings, "th")}{"".join(line(row, "td") for row in rows)}</table></div>'
+
+
+def _picture(content: bytes, description: str, width_px: int | None = None, kind: str = "png") -> str:
+    width = f' width="{width_px}"' if width_px else ""
+    return f'<img alt="{description}"{width} src="data:image/{kind};base64,{base64.b64encode(content).decode()}">'
+
+
+def _gallery(picks: Sequence[tuple[bytes, str]]) -> str:
+    items = []
+    for png, answer in picks:
+        (picture := Image.open(io.BytesIO(png))).thumbnail((2 * _THUMBNAIL_PX,) * 2)
+        picture.save(jpeg := io.BytesIO(), "JPEG", quality=85)
+        shown = _picture(jpeg.getvalue(), "a picked patch", _THUMBNAIL_PX, "jpeg")
+        items.append(f"<figure>{shown}<figcaption>{html.escape(answer)}</figcaption></figure>")
+    return f'<div class="gallery">{"".join(items)}</div>'

@@ -91,7 +91,7 @@ class FitHeadRequest(_message.Message):
     SEED_FIELD_NUMBER: _builtins.int
     HEAD_KEY_FIELD_NUMBER: _builtins.int
     head: _builtins.str
-    """"laplace" or "variational"."""
+    """"laplace", "variational" or "trees"."""
     seed: _builtins.int
     head_key: _builtins.str
     @_builtins.property
@@ -165,7 +165,7 @@ class ScoreRequest(_message.Message):
 
     @_builtins.property
     def names(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """Per class: "probabilities", "epistemic_by_class", "aleatoric_by_class".
+        """Per class: "probabilities", "epistemic_by_class", "aleatoric_by_class", "votes".
         Per row: "epistemic", "aleatoric", "entropy", "bald", "mean_std", "margin", "least_confidence".
         """
 
@@ -229,3 +229,113 @@ class ScoreResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ScoreResponse: _TypeAlias = ScoreResponse  # noqa: Y015
+
+@_typing.final
+class Schedule(_message.Message):
+    """How a discriminator is trained, with Adam."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    EPOCHS_FIELD_NUMBER: _builtins.int
+    BATCH_SIZE_FIELD_NUMBER: _builtins.int
+    LEARNING_RATE_FIELD_NUMBER: _builtins.int
+    HALVINGS_FIELD_NUMBER: _builtins.int
+    BALANCED_FIELD_NUMBER: _builtins.int
+    ENOUGH_ACCURACY_FIELD_NUMBER: _builtins.int
+    epochs: _builtins.int
+    batch_size: _builtins.int
+    learning_rate: _builtins.float
+    halvings: _builtins.int
+    """Of the learning rate, spread evenly over the epochs."""
+    balanced: _builtins.bool
+    """The two sides weigh the same."""
+    enough_accuracy: _builtins.float
+    """Training stops above this."""
+    def __init__(
+        self,
+        *,
+        epochs: _builtins.int = ...,
+        batch_size: _builtins.int = ...,
+        learning_rate: _builtins.float = ...,
+        halvings: _builtins.int = ...,
+        balanced: _builtins.bool = ...,
+        enough_accuracy: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["balanced", b"balanced", "batch_size", b"batch_size", "enough_accuracy", b"enough_accuracy", "epochs", b"epochs", "halvings", b"halvings", "learning_rate", b"learning_rate"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Schedule: _TypeAlias = Schedule  # noqa: Y015
+
+@_typing.final
+class DiscriminateRequest(_message.Message):
+    """The three sets are float32 (rows, dimensions), of length 1."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    LABELLED_FIELD_NUMBER: _builtins.int
+    UNLABELLED_FIELD_NUMBER: _builtins.int
+    QUERIES_FIELD_NUMBER: _builtins.int
+    SCHEDULE_FIELD_NUMBER: _builtins.int
+    WEIGHTS_FIELD_NUMBER: _builtins.int
+    SEED_FIELD_NUMBER: _builtins.int
+    seed: _builtins.int
+    @_builtins.property
+    def labelled(self) -> _tensor_pb2.Tensor: ...
+    @_builtins.property
+    def unlabelled(self) -> _tensor_pb2.Tensor: ...
+    @_builtins.property
+    def queries(self) -> _tensor_pb2.Tensor: ...
+    @_builtins.property
+    def schedule(self) -> Global___Schedule: ...
+    @_builtins.property
+    def weights(self) -> _tensor_pb2.Tensor:
+        """From an earlier response, to go on from; or empty."""
+
+    def __init__(
+        self,
+        *,
+        labelled: _tensor_pb2.Tensor | None = ...,
+        unlabelled: _tensor_pb2.Tensor | None = ...,
+        queries: _tensor_pb2.Tensor | None = ...,
+        schedule: Global___Schedule | None = ...,
+        weights: _tensor_pb2.Tensor | None = ...,
+        seed: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["labelled", b"labelled", "queries", b"queries", "schedule", b"schedule", "unlabelled", b"unlabelled", "weights", b"weights"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["labelled", b"labelled", "queries", b"queries", "schedule", b"schedule", "seed", b"seed", "unlabelled", b"unlabelled", "weights", b"weights"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DiscriminateRequest: _TypeAlias = DiscriminateRequest  # noqa: Y015
+
+@_typing.final
+class DiscriminateResponse(_message.Message):
+    """What the discriminator makes of the queries."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    LOGITS_FIELD_NUMBER: _builtins.int
+    WEIGHTS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def logits(self) -> _tensor_pb2.Tensor:
+        """float32 (queries,): the logit of being labelled."""
+
+    @_builtins.property
+    def weights(self) -> _tensor_pb2.Tensor: ...
+    def __init__(
+        self,
+        *,
+        logits: _tensor_pb2.Tensor | None = ...,
+        weights: _tensor_pb2.Tensor | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["logits", b"logits", "weights", b"weights"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["logits", b"logits", "weights", b"weights"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DiscriminateResponse: _TypeAlias = DiscriminateResponse  # noqa: Y015

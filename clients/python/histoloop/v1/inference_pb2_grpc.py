@@ -50,6 +50,11 @@ class InferenceServiceStub:
                 request_serializer=histoloop_dot_v1_dot_inference__pb2.ScoreRequest.SerializeToString,
                 response_deserializer=histoloop_dot_v1_dot_inference__pb2.ScoreResponse.FromString,
                 _registered_method=True)
+        self.Discriminate = channel.unary_unary(
+                '/histoloop.v1.InferenceService/Discriminate',
+                request_serializer=histoloop_dot_v1_dot_inference__pb2.DiscriminateRequest.SerializeToString,
+                response_deserializer=histoloop_dot_v1_dot_inference__pb2.DiscriminateResponse.FromString,
+                _registered_method=True)
 
 
 class InferenceServiceServicer:
@@ -77,6 +82,13 @@ class InferenceServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Discriminate(self, request, context):
+        """Trains a network to tell labelled vectors from unlabelled ones, and scores others with it.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_InferenceServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -94,6 +106,11 @@ def add_InferenceServiceServicer_to_server(servicer, server):
                     servicer.Score,
                     request_deserializer=histoloop_dot_v1_dot_inference__pb2.ScoreRequest.FromString,
                     response_serializer=histoloop_dot_v1_dot_inference__pb2.ScoreResponse.SerializeToString,
+            ),
+            'Discriminate': grpc.unary_unary_rpc_method_handler(
+                    servicer.Discriminate,
+                    request_deserializer=histoloop_dot_v1_dot_inference__pb2.DiscriminateRequest.FromString,
+                    response_serializer=histoloop_dot_v1_dot_inference__pb2.DiscriminateResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -178,6 +195,33 @@ class InferenceService:
             '/histoloop.v1.InferenceService/Score',
             histoloop_dot_v1_dot_inference__pb2.ScoreRequest.SerializeToString,
             histoloop_dot_v1_dot_inference__pb2.ScoreResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Discriminate(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/histoloop.v1.InferenceService/Discriminate',
+            histoloop_dot_v1_dot_inference__pb2.DiscriminateRequest.SerializeToString,
+            histoloop_dot_v1_dot_inference__pb2.DiscriminateResponse.FromString,
             options,
             channel_credentials,
             insecure,

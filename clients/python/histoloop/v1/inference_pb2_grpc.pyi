@@ -22,6 +22,8 @@ class InferenceServiceStub:
     """Fits a head and stores it with its weight draws, so that every caller scores with the same ones."""
     Score: _grpc.UnaryUnaryMultiCallable[_inference_pb2.ScoreRequest, _inference_pb2.ScoreResponse]
     """Scores vectors with a stored head."""
+    Discriminate: _grpc.UnaryUnaryMultiCallable[_inference_pb2.DiscriminateRequest, _inference_pb2.DiscriminateResponse]
+    """Trains a network to tell labelled vectors from unlabelled ones, and scores others with it."""
 
 class InferenceServiceServicer(metaclass=_abc_1.ABCMeta):
     """Fits Bayesian heads and reduces their Monte Carlo draws to scores. Any call may be repeated."""
@@ -49,5 +51,13 @@ class InferenceServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _grpc.ServicerContext,
     ) -> _inference_pb2.ScoreResponse:
         """Scores vectors with a stored head."""
+
+    @_abc_1.abstractmethod
+    def Discriminate(
+        self,
+        request: _inference_pb2.DiscriminateRequest,
+        context: _grpc.ServicerContext,
+    ) -> _inference_pb2.DiscriminateResponse:
+        """Trains a network to tell labelled vectors from unlabelled ones, and scores others with it."""
 
 def add_InferenceServiceServicer_to_server(servicer: InferenceServiceServicer, server: _grpc.Server) -> None: ...

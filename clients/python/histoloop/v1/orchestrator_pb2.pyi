@@ -178,31 +178,11 @@ class CreateProjectRequest(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
-    @_typing.final
-    class StrategyOptionsEntry(_message.Message):
-        DESCRIPTOR: _descriptor.Descriptor
-
-        KEY_FIELD_NUMBER: _builtins.int
-        VALUE_FIELD_NUMBER: _builtins.int
-        key: _builtins.str
-        value: _builtins.float
-        def __init__(
-            self,
-            *,
-            key: _builtins.str = ...,
-            value: _builtins.float = ...,
-        ) -> None: ...
-        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
-        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
-        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-        def WhichOneof(self, oneof_group: _Never) -> None: ...
-
     REQUEST_ID_FIELD_NUMBER: _builtins.int
     NAME_FIELD_NUMBER: _builtins.int
     CLASSES_FIELD_NUMBER: _builtins.int
     STRATEGY_FIELD_NUMBER: _builtins.int
-    STRATEGY_OPTIONS_FIELD_NUMBER: _builtins.int
+    STRATEGY_OPTIONS_JSON_FIELD_NUMBER: _builtins.int
     LEARNER_FIELD_NUMBER: _builtins.int
     ENCODER_FIELD_NUMBER: _builtins.int
     PATCH_SIZE_PX_FIELD_NUMBER: _builtins.int
@@ -212,6 +192,8 @@ class CreateProjectRequest(_message.Message):
     request_id: _builtins.str
     name: _builtins.str
     strategy: _builtins.str
+    strategy_options_json: _builtins.str
+    """A JSON object."""
     learner: _builtins.str
     patch_size_px: _builtins.int
     mpp: _builtins.float
@@ -219,8 +201,6 @@ class CreateProjectRequest(_message.Message):
     skip_quality_control: _builtins.bool
     @_builtins.property
     def classes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
-    @_builtins.property
-    def strategy_options(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]: ...
     @_builtins.property
     def encoder(self) -> _resources_pb2.EncoderChoice: ...
     def __init__(
@@ -230,7 +210,7 @@ class CreateProjectRequest(_message.Message):
         name: _builtins.str = ...,
         classes: _abc.Iterable[_builtins.str] | None = ...,
         strategy: _builtins.str = ...,
-        strategy_options: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
+        strategy_options_json: _builtins.str = ...,
         learner: _builtins.str = ...,
         encoder: _resources_pb2.EncoderChoice | None = ...,
         patch_size_px: _builtins.int | None = ...,
@@ -240,7 +220,7 @@ class CreateProjectRequest(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_mpp", b"_mpp", "_patch_size_px", b"_patch_size_px", "encoder", b"encoder", "mpp", b"mpp", "patch_size_px", b"patch_size_px"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_mpp", b"_mpp", "_patch_size_px", b"_patch_size_px", "classes", b"classes", "encoder", b"encoder", "learner", b"learner", "mpp", b"mpp", "name", b"name", "patch_size_px", b"patch_size_px", "request_id", b"request_id", "seed", b"seed", "skip_quality_control", b"skip_quality_control", "strategy", b"strategy", "strategy_options", b"strategy_options"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_mpp", b"_mpp", "_patch_size_px", b"_patch_size_px", "classes", b"classes", "encoder", b"encoder", "learner", b"learner", "mpp", b"mpp", "name", b"name", "patch_size_px", b"patch_size_px", "request_id", b"request_id", "seed", b"seed", "skip_quality_control", b"skip_quality_control", "strategy", b"strategy", "strategy_options_json", b"strategy_options_json"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__mpp: _TypeAlias = _typing.Literal["mpp"]  # noqa: Y015
     _WhichOneofArgType__mpp: _TypeAlias = _typing.Literal["_mpp", b"_mpp"]  # noqa: Y015

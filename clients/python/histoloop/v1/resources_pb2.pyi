@@ -102,7 +102,7 @@ class EncoderChoice(_message.Message):
     MODEL_ARGS_JSON_FIELD_NUMBER: _builtins.int
     HUB_TOKEN_FIELD_NUMBER: _builtins.int
     name: _builtins.str
-    """"default", a timm or Hugging Face name, or the absolute path of a model folder or ONNX file."""
+    """"default", "texture", a timm or Hugging Face name, or the absolute path of a model folder or ONNX file."""
     precision: _builtins.str
     """"fp32" or "int8"."""
     input_px: _builtins.int
@@ -158,7 +158,7 @@ class Encoder(_message.Message):
     id: _builtins.str
     name: _builtins.str
     runtime: _builtins.str
-    """"onnxruntime" or "torch"."""
+    """"onnxruntime", "torch" or "numpy"."""
     precision: _builtins.str
     input_px: _builtins.int
     dimensions: _builtins.int
@@ -223,30 +223,10 @@ class Project(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
-    @_typing.final
-    class StrategyOptionsEntry(_message.Message):
-        DESCRIPTOR: _descriptor.Descriptor
-
-        KEY_FIELD_NUMBER: _builtins.int
-        VALUE_FIELD_NUMBER: _builtins.int
-        key: _builtins.str
-        value: _builtins.float
-        def __init__(
-            self,
-            *,
-            key: _builtins.str = ...,
-            value: _builtins.float = ...,
-        ) -> None: ...
-        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
-        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
-        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-        def WhichOneof(self, oneof_group: _Never) -> None: ...
-
     NAME_FIELD_NUMBER: _builtins.int
     CLASSES_FIELD_NUMBER: _builtins.int
     STRATEGY_FIELD_NUMBER: _builtins.int
-    STRATEGY_OPTIONS_FIELD_NUMBER: _builtins.int
+    STRATEGY_OPTIONS_JSON_FIELD_NUMBER: _builtins.int
     LEARNER_FIELD_NUMBER: _builtins.int
     ENCODER_FIELD_NUMBER: _builtins.int
     PATCH_SIZE_PX_FIELD_NUMBER: _builtins.int
@@ -255,6 +235,8 @@ class Project(_message.Message):
     QUALITY_CONTROL_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     strategy: _builtins.str
+    strategy_options_json: _builtins.str
+    """A JSON object."""
     learner: _builtins.str
     patch_size_px: _builtins.int
     """Slides are cut into squares of this many pixels, at `mpp` micrometres per pixel."""
@@ -265,8 +247,6 @@ class Project(_message.Message):
     @_builtins.property
     def classes(self) -> _containers.RepeatedCompositeFieldContainer[Global___Class]: ...
     @_builtins.property
-    def strategy_options(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]: ...
-    @_builtins.property
     def encoder(self) -> Global___Encoder: ...
     def __init__(
         self,
@@ -274,7 +254,7 @@ class Project(_message.Message):
         name: _builtins.str = ...,
         classes: _abc.Iterable[Global___Class] | None = ...,
         strategy: _builtins.str = ...,
-        strategy_options: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
+        strategy_options_json: _builtins.str = ...,
         learner: _builtins.str = ...,
         encoder: Global___Encoder | None = ...,
         patch_size_px: _builtins.int = ...,
@@ -284,7 +264,7 @@ class Project(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["encoder", b"encoder"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["classes", b"classes", "encoder", b"encoder", "learner", b"learner", "mpp", b"mpp", "name", b"name", "patch_size_px", b"patch_size_px", "quality_control", b"quality_control", "seed", b"seed", "strategy", b"strategy", "strategy_options", b"strategy_options"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["classes", b"classes", "encoder", b"encoder", "learner", b"learner", "mpp", b"mpp", "name", b"name", "patch_size_px", b"patch_size_px", "quality_control", b"quality_control", "seed", b"seed", "strategy", b"strategy", "strategy_options_json", b"strategy_options_json"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

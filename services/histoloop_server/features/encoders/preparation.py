@@ -14,6 +14,7 @@ import platformdirs
 from filelock import FileLock
 
 from histoloop.errors import Error, InvalidInput
+from histoloop_server.features.encoders import texture
 from histoloop_server.features.encoders.bundle import (
     MANIFEST,
     ONNX_MODEL,
@@ -89,6 +90,12 @@ def _model_files(folder: Path) -> list[Path]:
 
 
 def _build(choice: Choice, token: str, folder: Path) -> Manifest:
+    if choice.name == "texture":
+        if choice.precision == "int8" or choice.mean or choice.layers or choice.model_args:
+            raise InvalidInput("Of an encoder's settings, texture takes only input_px. Leave the others out.")
+        raw = Preprocessing(choice.input_px or texture.INPUT_PX, (), (), dtype="uint8")
+        return _sealed(Manifest("texture", "numpy", "fp32", raw, {}), folder)
+
     from histoloop_server.features.encoders import conversion, hub
 
     source = Path(choice.name) if Path(choice.name).is_absolute() else hub.fetch(choice.name, token)

@@ -5,6 +5,7 @@ than sharing a call among cores, and lets one thread read while another computes
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 
 from histoloop.errors import SetupError
 from histoloop_server.arrays import Floats, Pixels
+from histoloop_server.features.encoders import texture
 from histoloop_server.features.encoders.bundle import ONNX_MODEL, Manifest
 from histoloop_server.features.encoders.synthetic import stained_pictures
 
@@ -90,7 +92,21 @@ class TorchRuntime(Runtime):
             return np.asarray(self._network(torch.from_numpy(batch).to(self._device)).cpu().numpy())
 
 
-RUNTIMES: dict[str, type[OnnxRuntime | TorchRuntime]] = {"onnxruntime": OnnxRuntime, "torch": TorchRuntime}
+class TextureRuntime(Runtime):
+    batch_size = _CPU_BATCH
+
+    def __init__(self, folder: Path, manifest: Manifest) -> None:
+        super().__init__(manifest)
+
+    def _run(self, batch: NDArray[Any]) -> Floats:
+        return np.stack([texture.describe(patch) for patch in batch])
+
+
+RUNTIMES: dict[str, Callable[[Path, Manifest], Runtime]] = {
+    "onnxruntime": OnnxRuntime,
+    "torch": TorchRuntime,
+    "numpy": TextureRuntime,
+}
 
 
 def load_runtime(folder: Path, manifest: Manifest) -> Runtime:

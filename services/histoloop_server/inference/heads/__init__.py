@@ -1,4 +1,4 @@
-"""Bayesian heads. Each is a module whose `fit` turns a `TrainingSet` into layers of weight draws."""
+"""Bayesian heads. Each is a module whose `fit` turns a `TrainingSet` into draws of a model."""
 
 from collections.abc import Mapping
 from importlib import import_module
@@ -7,10 +7,10 @@ import numpy as np
 
 from histoloop.errors import InvalidInput
 from histoloop_server.arrays import Floats, Integers
-from histoloop_server.inference.heads.posterior import Posterior, TrainingSet
+from histoloop_server.inference.heads.posterior import Network, Posterior, TrainingSet
 
 # Imported on first use, as some need torch.
-HEADS = ("laplace", "variational")
+HEADS = ("laplace", "variational", "trees")
 
 
 def fit_head(
@@ -19,8 +19,8 @@ def fit_head(
     if head not in HEADS:
         raise InvalidInput(f"There is no head {head!r}. Choose from {', '.join(HEADS)}.")
     seen, targets = np.unique(labels, return_inverse=True)
-    layers = []
+    model = Network([])
     if len(seen) > 1:
         data = TrainingSet(vectors, targets, len(seen), unlabelled)
-        layers = import_module(f"{__name__}.{head}").fit(data, seed, **options)
-    return Posterior(layers, seen, len(labels))
+        model = import_module(f"{__name__}.{head}").fit(data, seed, **options)
+    return Posterior(model, seen, len(labels))

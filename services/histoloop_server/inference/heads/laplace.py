@@ -5,7 +5,7 @@ from scipy.optimize import minimize
 
 from histoloop_server.arrays import Floats, Integers
 from histoloop_server.class_weights import class_weights
-from histoloop_server.inference.heads.posterior import TrainingSet
+from histoloop_server.inference.heads.posterior import Network, TrainingSet
 
 _PRIOR_VARIANCE = 0.3
 _CONFIDENT_SHARE = 0.7
@@ -15,7 +15,7 @@ _DRAWS = 32
 _NOISE_SCALE = 0.15
 
 
-def fit(data: TrainingSet, seed: int) -> list[Floats]:
+def fit(data: TrainingSet, seed: int) -> Network:
     inputs, weights = _with_bias(data.vectors), _balanced(data.targets)
     mean = _most_probable(inputs, data.targets, weights, np.zeros((data.class_count, inputs.shape[1])))
     guessed_inputs, guesses = _confident(_with_bias(data.unlabelled), mean)
@@ -30,7 +30,7 @@ def fit(data: TrainingSet, seed: int) -> list[Floats]:
         )
     # Only real labels may narrow the posterior.
     noise = _NOISE_SCALE * laplace_noise(inputs, weights, mean, _DRAWS // 2, np.random.default_rng(seed))
-    return [np.concatenate([mean + noise, mean - noise]).astype(np.float32)]
+    return Network([np.concatenate([mean + noise, mean - noise]).astype(np.float32)])
 
 
 def laplace_noise(inputs: Floats, weights: Floats, mean: Floats, count: int, rng: np.random.Generator) -> Floats:

@@ -1,4 +1,4 @@
-"""A fitted head: fixed draws of a small network's weights, so that every shard is scored with the same ones."""
+"""A fitted head: fixed draws of a small model, so that every shard is scored with the same ones."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -23,14 +23,49 @@ class TrainingSet:
 
 
 @dataclass(frozen=True)
-class Posterior:
-    """Attributes:
-    layers: Each (draws, outputs, inputs + 1), with the bias last; ReLU between them. There are none
-        until two classes have labels.
-    seen: The class of each output.
-    """
+class Network:
+    """Each layer is (draws, outputs, inputs + 1), with the bias last. ReLU comes between them."""
 
     layers: Sequence[Floats]
+
+    def odds(self, vectors: Floats, outputs: int) -> Floats:
+        """(draws, outputs, rows). With rows last in memory, reductions over classes and draws are fast."""
+        values = vectors.T[None] if self.layers else np.zeros((1, 1, len(vectors)), np.float32)
+        for depth, layer in enumerate(self.layers):
+            values = layer[:, :, :-1] @ (np.maximum(values, 0) if depth else values) + layer[:, :, -1:]
+        return np.asarray(np.exp(values - values.max(axis=1, keepdims=True)))
+
+    def to_arrays(self) -> dict[str, NDArray[Any]]:
+        return {f"layer{depth}": layer.astype(np.float32) for depth, layer in enumerate(self.layers)}
+
+
+@dataclass(frozen=True)
+class Forest:
+    """Decision trees, as arrays over all their nodes. A leaf is its own child."""
+
+    roots: Integers
+    children: Integers  # (nodes, 2): for at most the threshold, and for more
+    features: Integers
+    thresholds: Floats
+    votes: Integers
+
+    def odds(self, vectors: Floats, outputs: int) -> Floats:
+        nodes, rows = np.repeat(self.roots[:, None], len(vectors), axis=1), np.arange(len(vectors))
+        while True:
+            below = self.children[nodes, (vectors[rows, self.features[nodes]] > self.thresholds[nodes]).astype(int)]
+            if np.array_equal(below, nodes):
+                return np.asarray(self.votes[nodes][:, None] == np.arange(outputs)[:, None], np.float32)
+            nodes = below
+
+    def to_arrays(self) -> dict[str, NDArray[Any]]:
+        return vars(self)
+
+
+@dataclass(frozen=True)
+class Posterior:
+    """`seen` has the class of each of the model's outputs. Until it has two, the model is a network of no layers."""
+
+    model: Network | Forest
     seen: Integers
     label_count: int
 
@@ -40,11 +75,7 @@ class Posterior:
         A class without labels has no output, yet it is not impossible. It gets the share that Perks's
         prior leaves it, 1 / (class_count·(labels + 1)).
         """
-        # Rows run along the last axis in memory, which makes reductions over classes and draws fast.
-        values = vectors.T[None] if self.layers else np.zeros((1, 1, len(vectors)), np.float32)
-        for depth, layer in enumerate(self.layers):
-            values = layer[:, :, :-1] @ (np.maximum(values, 0) if depth else values) + layer[:, :, -1:]
-        values = np.exp(values - values.max(axis=1, keepdims=True))
+        values = self.model.odds(vectors, len(self.seen))
         unseen_share = 1 / (class_count * (self.label_count + 1))
         seen_share = 1 - unseen_share * (class_count - len(self.seen))
         result = np.full((len(values), class_count, len(vectors)), unseen_share, np.float32)
@@ -62,10 +93,10 @@ class Posterior:
         return {name: np.concatenate(blocks) for name, blocks in parts.items()}
 
     def to_arrays(self) -> dict[str, NDArray[Any]]:
-        layers = {f"layer{depth}": layer.astype(np.float32) for depth, layer in enumerate(self.layers)}
-        return {"seen": self.seen, "label_count": np.array([self.label_count]), **layers}
+        return {"seen": self.seen, "label_count": np.array([self.label_count]), **self.model.to_arrays()}
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, NDArray[Any]]) -> "Posterior":
-        layers = [arrays[f"layer{depth}"] for depth in range(sum(name.startswith("layer") for name in arrays))]
-        return cls(layers, arrays["seen"], int(arrays["label_count"][0]))
+        own = {name: array for name, array in arrays.items() if name not in ("seen", "label_count")}
+        model = Forest(**own) if "roots" in own else Network([own[f"layer{depth}"] for depth in range(len(own))])
+        return cls(model, arrays["seen"], int(arrays["label_count"][0]))

@@ -4,9 +4,8 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from histoloop_server.arrays import Floats
 from histoloop_server.class_weights import class_weights
-from histoloop_server.inference.heads.posterior import TrainingSet
+from histoloop_server.inference.heads.posterior import Network, TrainingSet
 from histoloop_server.networks.bayesian import BayesianHead
 from histoloop_server.networks.device import torch_device
 
@@ -17,7 +16,7 @@ _LEAST_STEPS = 150
 _LEAST_EPOCHS = 20
 
 
-def fit(data: TrainingSet, seed: int, kl_weight: float = 1.0) -> list[Floats]:
+def fit(data: TrainingSet, seed: int, kl_weight: float = 1.0) -> Network:
     """Minimises mean_i(w_yi·CE_i) + kl_weight·KL/|L|, from fresh weights."""
     device = torch_device()
     generator = torch.Generator(device).manual_seed(seed)
@@ -33,4 +32,4 @@ def fit(data: TrainingSet, seed: int, kl_weight: float = 1.0) -> list[Floats]:
         optimiser.zero_grad()
         torch.autograd.backward(misfit + kl_weight * divergence / len(vectors))
         optimiser.step()
-    return [layer.cpu().numpy() for layer in head.sample(_DRAWS)]
+    return Network([layer.cpu().numpy() for layer in head.sample(_DRAWS)])

@@ -29,7 +29,7 @@ class Scorer:
         self, workspace: Workspace, project: Project, model: Model, vectors: Callable[[Integers, SpaceName], Floats]
     ) -> None:
         self._workspace = workspace
-        self._classes = project.classes
+        self.class_names: Sequence[str] = project.classes
         self._model = model
         self._vectors = vectors
         self._scores: dict[bytes, dict[str, Floats]] = {}
@@ -43,7 +43,7 @@ class Scorer:
             known["artifact"] = self._model.artifact_probability(self._workspace, self.vectors(rows, "smooth"))
         if missing := [name for name in names if name not in known]:
             smooth = self.vectors(rows, "smooth")
-            known |= self._workspace.inference.score(self._model.key("head"), smooth, len(self._classes), missing)
+            known |= self._workspace.inference.score(self._model.key("head"), smooth, len(self.class_names), missing)
         return {name: known[name] for name in names}
 
     def vectors(self, rows: Integers, space: SpaceName) -> Floats:
@@ -56,7 +56,7 @@ class Scorer:
     def assess(self, rows: Integers) -> Assessment:
         found = self.scores(rows, ["probabilities", "epistemic", "aleatoric"])
         p = found.pop("probabilities")
-        scores = {f"p_{name}": p[:, i] for i, name in enumerate(self._classes)} | found
+        scores = {f"p_{name}": p[:, i] for i, name in enumerate(self.class_names)} | found
         scores["outlier"] = self.lof(rows, "unit", _OUTLIER_NEIGHBOURS)
         scores["acquisition"] = self.strategy.score(self, rows).astype(np.float32)
-        return Assessment([self._classes[i] if self.class_counts.any() else None for i in p.argmax(axis=1)], scores)
+        return Assessment([self.class_names[i] if self.class_counts.any() else None for i in p.argmax(axis=1)], scores)

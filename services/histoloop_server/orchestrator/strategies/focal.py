@@ -8,19 +8,14 @@ import numpy as np
 from histoloop.errors import InvalidInput
 from histoloop_server.arrays import Floats, Integers
 from histoloop_server.class_weights import class_weights
-from histoloop_server.orchestrator.strategies.random import Random
+from histoloop_server.orchestrator.strategies.highest import Highest
 from histoloop_server.orchestrator.strategies.strategy import (
     Evidence,
-    Round,
-    Strategy,
-    knows_two_classes,
-    shortlist,
-    top,
 )
 
 
 @dataclass(frozen=True)
-class Focal(Strategy):
+class Focal(Highest):
     """Seeks what the model could learn, and avoids what is ambiguous or unlike anything labelled.
 
     Attributes:
@@ -32,28 +27,21 @@ class Focal(Strategy):
 
     lambda_al: float = 0.5
     lambda_ood: float = 1.0
-    neighbours: float = 10
-    sum_aleatoric: float = 0
+    neighbours: int = 10
+    sum_aleatoric: bool = False
     kl_weight: float = 1.0
 
     def __post_init__(self) -> None:
-        if self.neighbours % 1 or not 1 <= self.neighbours <= 1000:
+        if not 1 <= self.neighbours <= 1000:
             raise InvalidInput(f"The option neighbours is {self.neighbours:g}. Give a whole number from 1 to 1000.")
 
     def head_options(self) -> dict[str, float]:
         return {"kl_weight": self.kl_weight}
-
-    def select(self, round_: Round, count: int) -> Integers:
-        # The paper starts from a random labelled set.
-        if not knows_two_classes(round_):
-            return Random().select(round_, count)
-        rows = shortlist(round_)
-        return rows[top(self.score(round_, rows), count)]
 
     def score(self, evidence: Evidence, rows: Integers) -> Floats:
         """a(x) = Σ_c w_c·ep_c − λ_al·mean_c(al_c) − λ_ood·0.1·LOF_k(z)"""
         kwon = evidence.scores(rows, ["epistemic_by_class", "aleatoric_by_class"])
         epistemic = kwon["epistemic_by_class"] @ class_weights(evidence.class_counts)
         aleatoric = (np.sum if self.sum_aleatoric else np.mean)(kwon["aleatoric_by_class"], axis=1)
-        outlier = 0.1 * evidence.lof(rows, "smooth", int(self.neighbours))
+        outlier = 0.1 * evidence.lof(rows, "smooth", self.neighbours)
         return np.asarray(epistemic - self.lambda_al * aleatoric - self.lambda_ood * outlier)

@@ -8,6 +8,7 @@ from typing import ClassVar, Literal, Protocol
 import numpy as np
 
 from histoloop_server.arrays import Floats, Integers
+from histoloop_server.discrimination import Schedule
 
 # "unit" vectors are projected embeddings of length 1; "smooth" ones are also averaged with their neighbours.
 SpaceName = Literal["unit", "smooth"]
@@ -22,6 +23,7 @@ class Evidence(Protocol):
         class_counts: The labels of each class that the model knows.
     """
 
+    class_names: Sequence[str]
     class_counts: Integers
 
     def scores(self, rows: Integers, names: Sequence[str]) -> Mapping[str, Floats]:
@@ -38,13 +40,21 @@ class Round(Evidence, Protocol):
 
     Attributes:
         available: The rows that may be picked, ascending.
+        chosen: The rows that have been answered or are leased.
     """
 
     available: Integers
+    chosen: Integers
     rng: np.random.Generator
 
     def cover(self, rows: Integers, weights: Floats, count: int) -> Integers:
         """The rows that cover the most weight which nothing answered or leased covers yet."""
+
+    def discriminate(self, labelled: Integers, unlabelled: Integers, rows: Integers, schedule: Schedule) -> Floats:
+        """Trains a network to tell the first two apart, and gives its logit that each of `rows` is labelled.
+
+        A later call of the same round goes on from the weights of the last.
+        """
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from histoloop.transport.tensors import pack, unpack
 from histoloop.v1 import inference_pb2 as pb
 from histoloop.v1.inference_pb2_grpc import InferenceServiceStub
 from histoloop_server.arrays import Floats, Integers
+from histoloop_server.discrimination import Schedule
 from histoloop_server.orchestrator.workers.worker import Worker
 
 
@@ -43,3 +44,18 @@ class Inference(Worker[InferenceServiceStub]):
     def score(self, head_key: str, vectors: Floats, class_count: int, names: Sequence[str]) -> dict[str, Floats]:
         request = pb.ScoreRequest(head_key=head_key, vectors=pack(vectors), class_count=class_count, names=names)
         return {name: unpack(values) for name, values in self._link.call(lambda api: api.Score, request).scores.items()}
+
+    def discriminate(
+        self, labelled: Floats, unlabelled: Floats, queries: Floats, schedule: Schedule, weights: Floats, seed: int
+    ) -> tuple[Floats, Floats]:
+        """The queries' logits, and the new weights."""
+        request = pb.DiscriminateRequest(
+            labelled=pack(labelled),
+            unlabelled=pack(unlabelled),
+            queries=pack(queries),
+            schedule=pb.Schedule(**vars(schedule)),
+            weights=pack(weights),
+            seed=seed,
+        )
+        reply = self._link.call(lambda api: api.Discriminate, request)
+        return unpack(reply.logits), unpack(reply.weights)
