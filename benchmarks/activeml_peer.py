@@ -27,7 +27,7 @@ def picks(name: str, vectors: np.ndarray, answers: np.ndarray, seed: int) -> lis
         model = {"clf": head} if name in ("BADGE", "DropQuery") else {}
         batch = strategy.query(X=vectors, y=known, batch_size=20, **model)
         known[batch] = answers[batch]
-        chosen += batch.tolist()
+        chosen += map(int, batch)
     return chosen
 
 

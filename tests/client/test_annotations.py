@@ -250,3 +250,10 @@ def test_a_mask_with_a_channel_for_each_class_is_refused(tmp_path):
     tifffile.imwrite(tmp_path / "a.tif", np.ones((2, 50, 50), np.uint8))
     with pytest.raises(histoloop.InvalidInput, match="several channels"):
         masks.read_mask(tmp_path / "a.tif", 50)
+
+
+def test_a_mask_on_glass_does_not_label_the_tissue_that_its_rim_touches():
+    values = np.zeros((200, 200), np.int32)
+    values[:52, :52] = 1
+    mask, tissue = masks.Mask(values, 1, 200, 200, False), GRID + np.array([50, 50, 0, 0])
+    assert placement.place_mask(mask, (0, 0, 200, 200), lambda value: "a" if value else None, tissue).labels == {}

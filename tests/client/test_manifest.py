@@ -102,6 +102,7 @@ def test_folders_that_tell_another_machines_paths_apart_must_match():
     )
     assert manifest.row_of("/data/north/1.svs")
     assert not manifest.row_of("/data/south/1.svs")
+    assert manifest.row_of("/data/1.svs")
 
 
 def test_a_merged_cell_holds_for_each_of_its_rows(tmp_path):

@@ -66,3 +66,10 @@ def test_corrupted_copies_take_their_originals_places(tiles, tmp_path, keep_clas
     blacked, blurred, blended = (np.asarray(Image.open(tmp_path / f"{number}.png")) for number in range(3))
     assert (blacked.max(axis=2) == 0).mean() == pytest.approx(0.75, abs=0.05)
     assert blurred[..., 0].std() < 4 < 10 < blended[..., 0].std() < 15
+
+
+def test_a_count_that_only_some_seeds_reached_is_not_averaged():
+    points = [
+        Point("a", seed, labels, 0, Metrics(0.5, 0, 0, 0, 0, 0, [])) for seed, labels in [(0, 10), (1, 10), (1, 20)]
+    ]
+    assert [average.labels for average in summary.averages(points)] == [10]

@@ -142,3 +142,10 @@ def test_a_cohort_from_manifest_to_exports(run, encoder, tmp_path):
     assert len(run("predict", "--maps", "all", "--map-format", "ome.tif", *project)["maps"]) == 6
     assert run("import", "--undo", done["id"], *project)[0]["undone"]
     assert run("status", *project)["projects"][0]["answered"] == 0
+
+
+def test_simulate_refuses_slides_in_class_folders(run, encoder):
+    for seed, name in enumerate("aabbb"):
+        Path(name).mkdir(exist_ok=True)
+        made.write_slide(Path(name, f"{seed}.svs"), made.striped_slide(seed=seed))
+    assert "is a slide" in run("simulate", ".", "--seeds", 1, "--encoder", encoder, fails=True)["error"]

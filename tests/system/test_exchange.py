@@ -219,3 +219,19 @@ def test_an_export_of_another_slide_is_not_put_on_the_only_one(project, new_proj
     (other := new_project()).add(offset_slide).wait()
     with pytest.raises(histoloop.InvalidInput, match="no image 'x'"):
         other.import_labels(*project.export_labels(tmp_path / "x.geojson"))
+
+
+def test_a_labelme_folder_holds_pictures_that_are_no_masks(project, tmp_path):
+    (folder := tmp_path / "labelme").mkdir()
+    Image.fromarray(made.striped_slide()[::4, ::4]).save(folder / "a.png")
+    square = {"label": "tumour", "shape_type": "rectangle", "points": [[32, 32], [48, 48]]}
+    (folder / "a.json").write_text(json.dumps({"shapes": [square], "imageWidth": 160, "imageHeight": 160}))
+    assert project.import_labels(folder).counts == {"tumour": 4}
+
+
+def test_class_folders_that_were_added_already_import_beside_a_stray_file(new_project, tmp_path):
+    made.write_tiles(tmp_path, 2)
+    (tmp_path / "info.json").write_text("{}")
+    (project := new_project()).add(tmp_path).wait()
+    with pytest.warns(histoloop.InputWarning, match=r"info\.json"):
+        assert project.import_labels(tmp_path).counts == dict.fromkeys(made.CLASSES, 2)

@@ -1,5 +1,7 @@
 """Which of a folder's files are taken for images."""
 
+import re
+from collections.abc import Iterable
 from pathlib import Path
 
 _PICTURES = (".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp")
@@ -7,6 +9,22 @@ _SLIDES = (".avs", ".bif", ".btf", ".czi", ".dcm", ".dicom", ".mrxs", ".ndpi", "
 # Some of these cannot be read. They are listed so that each is refused by name, and not passed over in silence.
 _RARE = (".ims", ".isyntax", ".jp2", ".kfb", ".lif", ".nd2", ".sdpc", ".tf2", ".tf8", ".vms", ".vmu", ".vsi")
 IMAGE_SUFFIXES = frozenset(_PICTURES + _SLIDES + _RARE)
+_COMPANION = re.compile(r"(.+?)[ _.-]+(label|macro|overview|thumbnail|thumb|preview|mask)", re.IGNORECASE)
+
+
+def companions(names: Iterable[str]) -> dict[str, str]:
+    """Of one folder's files, the pictures that belong to another image, each with what it is.
+
+    Scanners and scripts save them beside a slide, and a label can show the patient's name.
+    """
+    images = [path for path in map(Path, names) if path.suffix.lower() in IMAGE_SUFFIXES]
+    owners = {key.casefold().removesuffix(".ome"): image.name for image in images for key in (image.name, image.stem)}
+    matches = ((image.name, _COMPANION.fullmatch(image.stem)) for image in images)
+    return {
+        name: f"It is the {match[2].lower()} of {owners[match[1].casefold()]}."
+        for name, match in matches
+        if match and match[1].casefold() in owners
+    }
 
 
 def is_image(path: Path) -> bool:

@@ -42,12 +42,19 @@ class Manifest(dict[str, Row]):
         for row in self.values():
             for key in name_keys(row.slide, root)[1:]:
                 others[key].append(row)
+        # A folder that the manifest uses to tell slides apart must match. In any other, the file's name will do.
+        self._folders = {folder for key in others for folder in key.split("/")[:-1]}
+        self._names: dict[str, list[Row]] = defaultdict(list)
+        for key, rows in others.items():
+            self._names[key.rpartition("/")[2]] += rows
         self._index = {key: rows[0] for key, rows in others.items() if len(rows) == 1} | self
 
     def row_of(self, path: str) -> Row | None:
-        return (
-            next((self._index[key] for key in path_keys(path) if key in self._index), None) if self and path else None
-        )
+        keys = path_keys(path) if self and path else []
+        found = [self._index[key] for key in keys if key in self._index]
+        if not found and self._folders.isdisjoint(name_key(path).split("/")):
+            found = [rows[0] for key in keys if len(rows := self._names.get(key, [])) == 1]
+        return next(iter(found), None)
 
     def ambiguities(self, paths: Iterable[str]) -> dict[str, str]:
         """By row, the message for each that fits more than one slide."""

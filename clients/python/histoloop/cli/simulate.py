@@ -81,11 +81,17 @@ def run(arguments: argparse.Namespace) -> options.Report:
         oracles = [
             make_oracle(each.pool, classes, flaws, seed, scratch / str(seed)) for seed, each in enumerate(splits)
         ]
+        budget = min(arguments.budget, *(len(oracle.answers) for oracle in oracles))
         for project in tqdm(projects, "simulate", unit="run", disable=None):
             oracle, test = oracles[project.seed], splits[project.seed].test
-            points += learning_curve(project, oracle, test, classes, arguments.budget, arguments.batch_size)
+            points += learning_curve(project, oracle, test, classes, budget, arguments.batch_size)
         title = f"{arguments.folder.resolve().name}: {'whole slides held out' if groups else 'random split'}"
-        about = _about(arguments, len(oracles[0].answers), len(splits[0].test), projects[0].encoder.name)
+        about = _about(
+            arguments,
+            projects[0].status().patches,
+            sum(map(sum, points[0].metrics.confusion)),
+            projects[0].encoder.name,
+        )
         with needing_files_extra():
             target = arguments.target or summary.default_target(points)
             picks = map_picks([project for project in projects if project.seed == 0], oracles[0])
@@ -105,7 +111,7 @@ def run(arguments: argparse.Namespace) -> options.Report:
 def _about(arguments: argparse.Namespace, pool: int, test: int, encoder: str) -> str:
     facts = [f"A pool of {pool:,} and a test set of {test:,} in the first of {arguments.seeds} seeds"]
     facts += [f"batches of {arguments.batch_size}", f"the encoder {encoder}"]
-    facts += [f"{name} thinned to {share:.1%}" for name, share in arguments.rare]
+    facts += [f"{name} thinned to at most {share:.1%}" for name, share in arguments.rare]
     answer = "their class" if arguments.keep_class else "ARTIFACT"
     facts += [f"{arguments.corrupt:.0%} corrupted and answered with {answer}"] * bool(arguments.corrupt)
     facts += [f"{arguments.noise:.0%} of the answers wrong"] * bool(arguments.noise)

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from histoloop.errors import InvalidInput
-from histoloop.image_names import is_image
+from histoloop.image_names import companions, is_image
 
 
 def read_class_folders(folder: Path) -> dict[str, str]:
@@ -17,7 +17,9 @@ def read_class_folders(folder: Path) -> dict[str, str]:
             for parent, below, names in os.walk(child):
                 below[:] = sorted(name for name in below if not name.startswith("."))
                 classes |= {
-                    str(Path(parent, name)): child.name for name in sorted(names) if is_image(Path(parent, name))
+                    str(Path(parent, name)): child.name
+                    for name in sorted(set(names) - set(companions(names)))
+                    if is_image(Path(parent, name))
                 }
     if not classes:
         raise InvalidInput(f"{folder} has no subfolder with images. Put each class's images in a folder of its name.")

@@ -117,11 +117,16 @@ class LabelImport:
         visible = (
             file for file in folder.rglob("*") if not any(p.startswith(".") for p in file.relative_to(folder).parts)
         )
-        files = sorted(file for file in visible if file.is_file() and file.resolve() not in own)
-        # A picture in a subfolder is a tile of that class, unless it is named as a mask.
-        pictures = (file for file in files if file.suffix.lower() in masks.SUFFIXES)
-        chosen = [file for file in files if file.suffix.lower() in READERS]
-        chosen += [file for file in pictures if file.parent == folder or _NAME_ENDING.search(file.stem)]
+        files = sorted(file for file in visible if file.is_file())
+        drawn = [file for file in files if file.suffix.lower() in READERS and file.resolve() not in own]
+        # A picture is no mask if outlines of its name were drawn on it, or if it is a tile in a class's folder.
+        stems = {file.with_suffix("") for file in drawn}
+        pictures = [
+            file for file in files if file.suffix.lower() in masks.SUFFIXES and file.with_suffix("") not in stems
+        ]
+        chosen = drawn + [
+            f for f in pictures if f.resolve() not in own and (f.parent == folder or _NAME_ENDING.search(f.stem))
+        ]
         for file in chosen:
             try:
                 self._read_file(file, None, alone=False)

@@ -18,6 +18,7 @@ CONFLICT = "patches were claimed by two classes"
 OUTWEIGHED = "small shapes lie in a patch that is mostly another class"
 
 MASK_SAMPLES_PER_SIDE = 8
+_AROUND = np.array([(x, y) for y in (-1, 0, 1) for x in (-1, 0, 1)])
 # An outline that was meant to lie within another may stray over its edge a little.
 _NESTED_SHARE = 0.9
 # A shape within a region of another class must cover this much of a patch to take it, which one cell does not.
@@ -87,35 +88,41 @@ def place_mask(
     mask: Mask, frame: Sequence[int], answer_of: Callable[[int], str | None], rectangles: NDArray[Any]
 ) -> Placed:
     """As `place_shapes`, from samples of each patch. `frame` is the rectangle that the mask shows."""
-    steps = (np.arange(MASK_SAMPLES_PER_SIDE) + 0.5) / MASK_SAMPLES_PER_SIDE
-    columns, rows = (
-        ((rectangles[:, axis, None] + rectangles[:, axis + 2, None] * steps - frame[axis]) * length / frame[axis + 2])
-        .astype(int)
-        .clip(0, length - 1)
-        for axis, length in enumerate(mask.values.shape[::-1])
-    )
-    samples = mask.values[rows[:, :, None], columns[:, None, :]].reshape(len(rectangles), -1)
+    samples = _sampled(mask, frame, rectangles)
     values: dict[str, list[int]] = defaultdict(list)
-    for value in np.unique(samples).tolist():
+    for value in np.unique(samples[samples >= 0]).tolist():
         if (answer := answer_of(value)) is not None:
             values[answer].append(value)
     placed, shares = Placed(), {answer: np.isin(samples, own).mean(axis=1) for answer, own in values.items()}
     for answer, share in shares.items():
         placed.labels |= dict.fromkeys(np.flatnonzero(share > 0.5).tolist(), answer)
-    cell_at = {(x, y): cell for cell, (x, y) in enumerate(rectangles[:, :2].tolist())}
     claims: dict[int, set[str]] = defaultdict(set)
     for answer, share in shares.items():
-        for cell in np.flatnonzero((share > 0) & (share <= 0.5)).tolist():
-            x, y, width, height = rectangles[cell].tolist()
-            around = [cell_at.get((x + i * width, y + j * height), cell) for j in (-1, 0, 1) for i in (-1, 0, 1)]
-            # A speck takes the patch that it lies most in; a larger region's rim has a fuller neighbour.
-            if max(around, key=lambda other: (share[other], -other)) == cell:
-                placed.small += 1
-                if cell in placed.labels:
-                    placed.skipped[OUTWEIGHED] += 1
-                else:
-                    claims[cell].add(answer)
+        cells = np.flatnonzero((share > 0) & (share <= 0.5))
+        shifts = rectangles[cells, None, 2:] * _AROUND
+        around = rectangles[cells, None] + np.dstack([shifts, 0 * shifts])
+        fullest = np.isin(_sampled(mask, frame, around.reshape(-1, 4)), values[answer]).mean(axis=1).reshape(-1, 9)
+        # A speck takes the patch that it lies most in. A larger region's rim has a fuller neighbour, if only on glass.
+        for cell in cells[fullest.argmax(axis=1) == 4].tolist():
+            placed.small += 1
+            if cell in placed.labels:
+                placed.skipped[OUTWEIGHED] += 1
+            else:
+                claims[cell].add(answer)
     return _settled(placed, claims)
+
+
+def _sampled(mask: Mask, frame: Sequence[int], rectangles: NDArray[Any]) -> NDArray[Any]:
+    """(rectangles, samples), with −1 beyond the mask."""
+    steps = (np.arange(MASK_SAMPLES_PER_SIDE) + 0.5) / MASK_SAMPLES_PER_SIDE
+    columns, rows = (
+        np.floor((rectangles[:, [axis]] + rectangles[:, [axis + 2]] * steps - frame[axis]) * length / frame[axis + 2])
+        .astype(int)
+        .clip(-1, length)
+        for axis, length in enumerate(mask.values.shape[::-1])
+    )
+    padded = np.pad(mask.values, (0, 1), constant_values=-1)
+    return np.asarray(padded[rows[:, :, None], columns[:, None, :]].reshape(len(rectangles), len(steps) ** 2))
 
 
 def _settled(placed: Placed, claims: Mapping[int, set[str]]) -> Placed:

@@ -24,13 +24,20 @@ class Point:
 
 
 class Examiner:
-    """Scores a project's model on test files, less any that are copies of its pool's."""
+    """Scores a project's model on test files, less any that are copies of its pool's or of those `also_seen`."""
 
-    def __init__(self, project: Project, test: Sequence[str], classes: Mapping[str, str]) -> None:
+    def __init__(
+        self, project: Project, test: Sequence[str], classes: Mapping[str, str], also_seen: Sequence[str] = ()
+    ) -> None:
         self._project, self._classes, self._names = project, classes, project.classes
-        (job := project.embed(test)).finish()
-        pooled = {image.id for image in project.images()}
-        readable = [item.image for item in job.inputs() if item.image]
+        (job := project.embed([*test, *also_seen])).finish()
+        found, seen = [item.image for item in job.inputs() if item.image], set(also_seen)
+        known = [*project.images(), *(image for image in found if image.source in seen)]
+        pooled, readable = {image.id for image in known}, [image for image in found if image.source not in seen]
+        if slide := next((image for image in (*known, *readable) if image.mpp), None):
+            raise InvalidInput(
+                f"{slide.source} is a slide, whose folder cannot be each patch's class. Simulate on tiles."
+            )
         self._test = [image.source for image in readable if image.id not in pooled]
         if not self._test:
             raise InvalidInput("Every test image is a copy of one in the pool. Remove the duplicates.")
@@ -54,7 +61,8 @@ def learning_curve(
 ) -> Iterator[Point]:
     """A point after each batch, until the budget or the pool is spent. The project must be new."""
     project.add(list(oracle.answers)).finish()
-    examine, spent, artifacts = Examiner(project, test, classes), 0, 0
+    originals = [file for files in oracle.corrupted.values() for file in files]
+    examine, spent, artifacts = Examiner(project, test, classes, originals), 0, 0
     while spent < budget and (batch := project.next_batch(min(batch_size, budget - spent))):
         project.label({patch.id: oracle.answers[patch.source] for patch in batch})
         spent += len(batch)

@@ -32,10 +32,10 @@ class Flaws:
 
 @dataclass(frozen=True)
 class Oracle:
-    """The answer about each file of the pool, and which of the files are corrupted."""
+    """The answer about each file of the pool, and for each corrupted one the files that it was made from."""
 
     answers: Mapping[str, str]
-    corrupted: frozenset[str] = frozenset()
+    corrupted: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
 
 
 def make_oracle(pool: Sequence[str], classes: Mapping[str, str], flaws: Flaws, seed: int, scratch: Path) -> Oracle:
@@ -47,15 +47,21 @@ def make_oracle(pool: Sequence[str], classes: Mapping[str, str], flaws: Flaws, s
     answers = {file: classes[file] for file in files}
     for file in (files[position] for position in rng.permutation(len(files))[: round(flaws.noise * len(files))]):
         answers[file] = str(rng.choice([name for name in names if name != classes[file]]))
-    corrupted = []
+    corrupted = {}
     for number, file in enumerate(files[: round(flaws.corrupt * len(files))]):
         other = next((other for other in files[-1 - number :: -1] if classes[other] != classes[file]), file)
+        originals = (file, other) if number % 3 == 2 else (file,)
+        try:
+            picture = _corrupted(originals, blur=number % 3 == 1, rng=rng)
+        except (OSError, Image.DecompressionBombError):
+            # It stays as it is, and is named with its cause when it is added.
+            continue
         scratch.mkdir(parents=True, exist_ok=True)
-        _corrupted(file, other, number % 3, rng).save(copy := scratch / f"{number}.png", compress_level=1)
-        original = answers.pop(file)
-        answers[str(copy)] = original if flaws.keep_class else ARTIFACT
-        corrupted.append(str(copy))
-    return Oracle(dict(sorted(answers.items())), frozenset(corrupted))
+        picture.save(copy := scratch / f"{number}.png", compress_level=1)
+        answer = answers.pop(file)
+        answers[str(copy)] = answer if flaws.keep_class else ARTIFACT
+        corrupted[str(copy)] = originals
+    return Oracle(dict(sorted(answers.items())), corrupted)
 
 
 def _thinned(shuffled: Sequence[str], classes: Mapping[str, str], rare: Mapping[str, float]) -> list[str]:
@@ -74,14 +80,10 @@ def _thinned(shuffled: Sequence[str], classes: Mapping[str, str], rare: Mapping[
     return [file for file in shuffled if file not in dropped]
 
 
-def _corrupted(file: str, other: str, kind: int, rng: np.random.Generator) -> Image.Image:
-    try:
-        with Image.open(file) as first, Image.open(other) as second:
-            picture = first.convert("RGB")
-            if kind == 2:
-                return Image.blend(picture, second.convert("RGB").resize(picture.size), 0.5)
-    except (OSError, Image.DecompressionBombError) as error:
-        raise InvalidInput(f"Only tiles can be corrupted, and {file} or {other} is none ({error}).") from error
-    if kind == 1:
+def _corrupted(files: Sequence[str], blur: bool, rng: np.random.Generator) -> Image.Image:
+    picture, *others = (Image.open(file).convert("RGB") for file in files)
+    if others:
+        return Image.blend(picture, others[0].resize(picture.size), 0.5)
+    if blur:
         return picture.filter(ImageFilter.GaussianBlur(_BLUR_SIGMA_PX))
     return Image.fromarray(np.asarray(picture) * (rng.random((picture.height, picture.width, 1)) >= _BLACKED_SHARE))

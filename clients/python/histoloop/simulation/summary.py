@@ -45,8 +45,12 @@ def averages(
     for point in sorted(points, key=lambda point: point.labels):
         if (found := value(point)) is not None:
             values[point.strategy, point.labels].append(found)
+    # Pools can run out at different counts, and a mean of the seeds that are left would be of other test sets.
+    seeds = {name: max(len(own) for key, own in values.items() if key[0] == name) for name, _ in values}
     result = []
     for key, own in values.items():
+        if len(own) < seeds[key[0]]:
+            continue
         deviation = stdev(own) if len(own) > 1 else 0
         margin = float(stdtrit(max(1, len(own) - 1), 0.975)) * deviation / len(own) ** 0.5
         result.append(Average(*key, fmean(own), deviation, margin, len(own)))

@@ -1,20 +1,16 @@
 """From the paths that a user gave to the files that a job reads."""
 
 import os
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from histoloop.image_names import IMAGE_SUFFIXES, is_image
+from histoloop.image_names import IMAGE_SUFFIXES, companions, is_image
 from histoloop.transport.embedded import DATABASE_FILE
 from histoloop_server.orchestrator.images import Image
 from histoloop_server.orchestrator.jobs.records import Input, Source
 from histoloop_server.orchestrator.manifest import Manifest
 from histoloop_server.storage.store import STORE_FOLDER
-
-# Scanners and scripts save these beside a slide. A label can show the patient's name.
-_COMPANION = re.compile(r"(.+?)[ _.-]+(label|macro|overview|thumbnail|thumb|preview|mask)", re.IGNORECASE)
 
 
 def list_inputs(sources: Sequence[Source], manifest: Manifest, pooled: Sequence[Image]) -> list[Input]:
@@ -59,21 +55,16 @@ def _walk(folder: Path, given: str, mpp: float, above: frozenset[Path]) -> Itera
         )
         return
     is_workspace = any(entry.name == DATABASE_FILE for entry in entries)
-    images = [Path(entry.name) for entry in entries if Path(entry.name).suffix.lower() in IMAGE_SUFFIXES]
-    owners = {key.casefold().removesuffix(".ome"): image.name for image in images for key in (image.name, image.stem)}
+    belonging = companions(entry.name for entry in entries)
     for entry in entries:
         name = os.path.join(given, entry.name)  # noqa: PTH118 - Path would drop a leading "./".
         if entry.name.startswith(".") or (is_workspace and entry.name == STORE_FOLDER):
             continue
         if entry.is_dir():
             yield from _walk(Path(entry.path), name, mpp, above | {real})
+        elif entry.name in belonging:
+            yield Input(0, _printable(name), "duplicate", _printable(belonging[entry.name]))
         elif is_image(Path(entry.path)):
-            companion = _COMPANION.fullmatch(Path(entry.name).stem)
-            if companion and (owner := owners.get(companion[1].casefold())):
-                yield Input(
-                    0, _printable(name), "duplicate", _printable(f"It is the {companion[2].lower()} of {owner}.")
-                )
-                continue
             yield _file(Path(entry.path), name, mpp)
 
 
