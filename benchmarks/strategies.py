@@ -89,6 +89,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("kather", type=Path)
     parser.add_argument("--strategies", nargs="*", default=list(STRATEGIES))
+    parser.add_argument("--protocols", nargs="+", default=["clean", "dirty", "held out"])
     parser.add_argument("--peer-python", help="an interpreter that has benchmarks/peers.txt")
     arguments = parser.parse_args()
     classes = read_class_folders(arguments.kather)
@@ -100,7 +101,8 @@ def main() -> None:
         "held out": ([split(classes, slides, 0.2, None, seed) for seed in range(5)], Flaws()),
     }
     with tempfile.TemporaryDirectory() as folder, histoloop.connect(Path(folder, "workspace")) as hl:
-        for protocol, (splits, flaws) in protocols.items():
+        for protocol in arguments.protocols:
+            splits, flaws = protocols[protocol]
             runs = [
                 Run(make_oracle(each.pool, classes, flaws, seed, Path(folder, str(seed))), each.test)
                 for seed, each in enumerate(splits)

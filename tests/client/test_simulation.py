@@ -73,3 +73,8 @@ def test_a_count_that_only_some_seeds_reached_is_not_averaged():
         Point("a", seed, labels, 0, Metrics(0.5, 0, 0, 0, 0, 0, [])) for seed, labels in [(0, 10), (1, 10), (1, 20)]
     ]
     assert [average.labels for average in summary.averages(points)] == [10]
+
+
+def test_a_rare_class_is_corrupted_no_more_than_the_others(tiles, tmp_path):
+    oracle = make_oracle(list(tiles[1]), tiles[1], Flaws(corrupt=0.3, rare={"mucosa": 0.1}), 0, tmp_path)
+    assert Counter(oracle.answers.values())["mucosa"] >= 5

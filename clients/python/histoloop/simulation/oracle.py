@@ -44,6 +44,8 @@ def make_oracle(pool: Sequence[str], classes: Mapping[str, str], flaws: Flaws, s
     if not (0 <= flaws.corrupt < 1 and 0 <= flaws.noise < 1):
         raise InvalidInput("The shares of corrupted tiles and of wrong answers must be from 0 to below 1.")
     files = _thinned([pool[position] for position in rng.permutation(len(pool))], classes, flaws.rare)
+    # Again, as thinning keeps a class's first files, and the first files are the ones that are corrupted.
+    files = [files[position] for position in rng.permutation(len(files))]
     answers = {file: classes[file] for file in files}
     for file in (files[position] for position in rng.permutation(len(files))[: round(flaws.noise * len(files))]):
         answers[file] = str(rng.choice([name for name in names if name != classes[file]]))
