@@ -57,8 +57,16 @@ def peers(hl: histoloop.Client, python: str, protocol: str, runs: Sequence[Run],
         pool, test = (hl.embed(list(files)).wait() for files in (run.oracle.answers, run.test))
         space = make_pipeline(StandardScaler(), PCA(128, random_state=0), Normalizer())
         arrays[f"vectors{seed}"] = space.fit_transform(np.stack(pool["embedding"].to_numpy()))
-        arrays[f"answers{seed}"] = np.array([names.index(a) if a in names else -1 for a in run.oracle.answers.values()])
-        spaces.append((pool["id"].to_pylist(), space.transform(np.stack(test["embedding"].to_numpy()))))
+        arrays[f"answers{seed}"] = np.array(
+            [names.index(a) if a in names else -1 for a in map(run.oracle.answers.get, pool["source"].to_pylist())]
+        )
+        spaces.append(
+            (
+                pool["id"].to_pylist(),
+                pool["source"].to_pylist(),
+                space.transform(np.stack(test["embedding"].to_numpy())),
+            )
+        )
     with tempfile.TemporaryDirectory() as folder:
         np.savez(given := Path(folder, "runs.npz"), **arrays)
         subprocess.run(
@@ -67,8 +75,8 @@ def peers(hl: histoloop.Client, python: str, protocol: str, runs: Sequence[Run],
         picked = json.loads(given.with_suffix(".json").read_text())
     for name, by_run in picked.items():
         plain, ours = [], []
-        for seed, (run, picks, (ids, test_vectors)) in enumerate(zip(runs, by_run, spaces, strict=True)):
-            files, answers = list(run.oracle.answers), arrays[f"answers{seed}"]
+        for seed, (run, picks, (ids, files, test_vectors)) in enumerate(zip(runs, by_run, spaces, strict=True)):
+            answers = arrays[f"answers{seed}"]
             project = hl.create_project(f"{protocol} {name} {seed}", names, seed=seed)
             project.add(files).wait()
             examine, truth = Examiner(project, run.test, classes), np.array([names.index(classes[f]) for f in run.test])
