@@ -93,7 +93,7 @@ class Job(ABC, Generic[Result]):
         with messages.arguments_of("wait"):
             deadline = time.monotonic() + (float("inf") if timeout_s is None else timeout_s)
         layout = "{desc} {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
-        with tqdm(total=1, bar_format=layout, disable=not progress, delay=0.5, miniters=0) as bar:
+        with tqdm(total=1, bar_format=layout, disable=not progress, delay=0.5, miniters=0, smoothing=0) as bar:
             while True:
                 status = self.status(wait_s=max(0, min(0.25, deadline - time.monotonic())))
                 bar.desc = f"{status.kind}: {status.files:,} files, {status.patches:,} patches"
