@@ -29,16 +29,17 @@ def fitted(head):
     return fit_head(head, {}, *clusters(30), clusters(200, seed=2)[0], seed=5)
 
 
-def test_it_learns(fitted):
+def test_it_learns(head, fitted):
     vectors, labels = clusters(300, seed=3)
-    assert (fitted.score(vectors, 3, NAMES)["probabilities"].argmax(axis=1) == labels).mean() > 0.9
+    least = 0.9 if head == "trees" else 0.97
+    assert (fitted.score(vectors, 3, NAMES)["probabilities"].argmax(axis=1) == labels).mean() > least
 
 
-def test_it_is_less_sure_between_classes(fitted):
+def test_it_is_less_sure_between_classes(head, fitted):
     vectors, labels = clusters(300, seed=3)
     between = (vectors[labels == 0] + vectors[labels == 1]) / 2
     inside, outside = (fitted.score(rows, 3, NAMES)["epistemic"].mean() for rows in (vectors, between))
-    assert outside > 2 * inside
+    assert outside > (2 if head == "trees" else 3) * inside
 
 
 @pytest.mark.parametrize("shard", [1, 7, 512, 999])
