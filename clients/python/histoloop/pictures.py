@@ -32,7 +32,7 @@ class Pictures:
         from PIL import Image
 
         if image.mpp is None:
-            return Image.open(io.BytesIO(self.patches([f"{image.id}-0-0-{image.width}-{image.height}"])[0]))
+            return Image.open(io.BytesIO(self.patches([image.tile_id])[0]))
         request = pb.ReadOverviewRequest(project=self.project, job_id=self.job_id, image_id=image.id)
         return Image.open(io.BytesIO(self.connection.call(lambda api: api.ReadOverview, request).jpeg))
 

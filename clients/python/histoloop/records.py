@@ -73,6 +73,11 @@ class ImageInfo:
     columns: dict[str, str]
     dicom: dict[str, Any] = field(repr=False)
 
+    @property
+    def tile_id(self) -> str:
+        """The id of a tile's one patch."""
+        return f"{self.id}-0-0-{self.width}-{self.height}"
+
 
 @dataclass(frozen=True)
 class JobInput:

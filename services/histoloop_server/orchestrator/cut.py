@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from histoloop.errors import InvalidInput
+from histoloop.scale import MPP_RANGE, is_plausible
 from histoloop_server.image_file import ImageFile
 from histoloop_server.storage.store import digest
 
@@ -19,8 +20,8 @@ def checked_scale(patch_size_px: int | None, mpp: float | None) -> tuple[int, fl
 
 
 def checked_mpp(mpp: float) -> float:
-    if not 0.02 <= mpp <= 50:
-        raise InvalidInput(f"mpp is {mpp:g}. Give micrometres per pixel from 0.02 to 50; a 20× scan has about 0.5.")
+    if not is_plausible(mpp):
+        raise InvalidInput(f"mpp is {mpp:g}. Give micrometres per pixel {MPP_RANGE}; a 20× scan has about 0.5.")
     return mpp
 
 

@@ -239,7 +239,7 @@ class LabelImport:
                         f"{source} is a slide. It was added, but its folder does not label its patches."
                     )
                 else:
-                    self._claims[f"{image.id}-0-0-{image.width}-{image.height}", self._annotator].add(tiles[source])
+                    self._claims[image.tile_id, self._annotator].add(tiles[source])
 
     def _take(self, ids: Sequence[str], placed: placement.Placed, annotator: str) -> None:
         for position, answer in placed.labels.items():
@@ -250,8 +250,7 @@ class LabelImport:
     def _read_patches(self, image_id: str) -> list[str]:
         image = self._slides.find([image_id])
         assert image is not None
-        tile = [f"{image.id}-0-0-{image.width}-{image.height}"]
-        return list(self._project.patches(image)["id"].to_pylist()) if image.mpp else tile
+        return list(self._project.patches(image)["id"].to_pylist()) if image.mpp else [image.tile_id]
 
 
 def _place_of(row: Row, image: ImageInfo) -> shapely.Polygon | shapely.Point:

@@ -7,6 +7,7 @@ from histoloop.errors import InvalidInput
 from histoloop.exchange.region import read_region
 from histoloop.exchange.table_reader import SLIDE_HEADINGS, Row, read_table
 from histoloop.records import ManifestReport
+from histoloop.scale import MPP_RANGE, is_plausible
 from histoloop.slide_names import name_key
 from histoloop.v1.resources_pb2 import ManifestRow
 
@@ -61,8 +62,8 @@ def _message(row: Row) -> ManifestRow:
     mpp = 0.0
     if row["mpp"].lower() not in _NOT_GIVEN:
         mpp = row.number("mpp", small=True)
-        if not 0.02 <= mpp <= 50:
-            raise row.error(f"mpp is {row['mpp']}. Give micrometres per pixel, from 0.02 to 50, or leave it empty.")
+        if not is_plausible(mpp):
+            raise row.error(f"mpp is {row['mpp']}. Give micrometres per pixel, {MPP_RANGE}, or leave it empty.")
     # A column "region" may just as well say where in the body the tissue came from.
     is_file = row["region"].lower().endswith(_REGION_SUFFIXES)
     ours = set(_COLUMNS) - (set() if is_file else {"region"})

@@ -45,9 +45,9 @@ def next_batch(
     with state.offering:
         # Leases before labels: a patch that is answered in between is then in one or the other.
         with state.workspace.database.read() as connection:
-            held = leases.active(connection, state.project_id)
+            leased = leases.active(connection, state.project_id)
         snapshot = state.snapshot()
-        rows = _choose(state, snapshot, model, size, holder, held)
+        rows = _choose(state, snapshot, model, size, holder, leased)
         patches = _scored(state, snapshot, model, rows)
         if patches:
             with state.workspace.database.write() as connection:
@@ -95,15 +95,15 @@ def _choose(
     model: Model,
     size: int,
     holder: Holder,
-    held: Mapping[PatchId, Holder],
+    leased: Mapping[PatchId, Holder],
 ) -> Integers:
     """Free patches, then held ones, then the client's own leases; another's only if nothing else is left."""
-    rows = snapshot.pool.rows(list(held))
+    rows = snapshot.pool.rows(list(leased))
     open_: Mask = (rows >= 0) & ~np.isin(rows, snapshot.answered)
-    repeated: Mask = np.array([other.batch_id == holder.batch_id for other in held.values()], bool)
+    repeated: Mask = np.array([other.batch_id == holder.batch_id for other in leased.values()], bool)
     if repeated.any():
         return rows[open_ & repeated]
-    own: Mask = np.array([other.client_id == holder.client_id for other in held.values()], bool)
+    own: Mask = np.array([other.client_id == holder.client_id for other in leased.values()], bool)
     round_ = WorkerRound(state.workspace, snapshot, model, state.vectors(snapshot.pool, model.space_key), rows[open_])
     if len(round_.chosen) == len(snapshot.pool):
         return rows[open_ & own if (open_ & own).any() else open_][:size]

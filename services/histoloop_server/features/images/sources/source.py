@@ -10,11 +10,10 @@ from typing import Any, NamedTuple, Self
 from PIL import Image
 
 from histoloop.errors import UnreadableFile
+from histoloop.scale import is_plausible
 from histoloop_server.features.images.colour import srgb_converter
 
 LONGEST_SIDE_PX = 1_000_000
-# Light microscopy lies well within these.
-_FINEST_MPP, _COARSEST_MPP = 0.02, 50
 # Resolution tags mostly hold a printer's or a screen's: 72 dpi is 353 µm/px, and even 1,200 dpi is 21.
 _COARSEST_TAGGED_MPP = 16
 
@@ -81,7 +80,7 @@ class Source(ABC):
 
 
 def believable(mpp_x: float, mpp_y: float) -> tuple[float, float] | None:
-    in_range = all(_FINEST_MPP <= mpp <= _COARSEST_MPP for mpp in (mpp_x, mpp_y))
+    in_range = is_plausible(mpp_x) and is_plausible(mpp_y)
     return (mpp_x, mpp_y) if in_range and 0.5 <= mpp_x / mpp_y <= 2 else None
 
 
