@@ -22,13 +22,15 @@ from sklearn.preprocessing import Normalizer, StandardScaler
 import histoloop
 from benchmarks import kather
 from histoloop.exchange.class_folders import read_class_folders
+from histoloop.simulation.arms import arms_of
 from histoloop.simulation.curve import Examiner, Point, learning_curve
 from histoloop.simulation.metrics import measure
 from histoloop.simulation.oracle import Flaws, Oracle, make_oracle
 from histoloop.simulation.splits import groups_of, split
-from histoloop_server.orchestrator.strategies import STRATEGIES
 
 SHOWN_AT = (60, 200)
+# The slides that these folds hold out were never held out while the method was tuned.
+UNTUNED_FOLDS = (3, 4)
 DIRTY = Flaws(corrupt=0.2, rare={"03_COMPLEX": 0.02, "06_MUCOSA": 0.02})
 
 
@@ -45,10 +47,11 @@ def show(protocol: str, name: str, points: Sequence[Point]) -> None:
         fmean(p.metrics.calibration_error for p in late),
         fmean(p.artifacts / p.labels for p in late),
     )
-    print(
-        f"{protocol:<9}{name:<24}{accuracies}   calibration error {calibration:.1%}   corrupted {corrupted:.1%}",
-        flush=True,
-    )
+    line = f"{protocol:<9}{name:<24}{accuracies}   calibration error {calibration:.1%}   corrupted {corrupted:.1%}"
+    if untuned := [point.metrics for point in late if point.seed in UNTUNED_FOLDS]:
+        accuracy, error = fmean(m.balanced_accuracy for m in untuned), fmean(m.calibration_error for m in untuned)
+        line += f"   untuned folds {100 * accuracy:.1f}, calibration error {error:.1%}"
+    print(line, flush=True)
 
 
 def peers(hl: histoloop.Client, python: str, protocol: str, runs: Sequence[Run], classes: Mapping[str, str]) -> None:
@@ -96,7 +99,7 @@ def peers(hl: histoloop.Client, python: str, protocol: str, runs: Sequence[Run],
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("kather", type=Path)
-    parser.add_argument("--strategies", nargs="*", default=list(STRATEGIES))
+    parser.add_argument("--strategies", nargs="*", default=["all"], help="as for histoloop simulate")
     parser.add_argument("--protocols", nargs="+", default=["clean", "dirty", "held out"])
     parser.add_argument("--peer-python", help="an interpreter that has benchmarks/peers.txt")
     arguments = parser.parse_args()
@@ -115,12 +118,13 @@ def main() -> None:
                 Run(make_oracle(each.pool, classes, flaws, seed, Path(folder, str(seed))), each.test)
                 for seed, each in enumerate(splits)
             ]
-            for strategy in arguments.strategies:
+            for arm in arms_of(arguments.strategies, "frozen", None, hl.strategies()) if arguments.strategies else ():
                 points: list[Point] = []
                 for seed, run in enumerate(runs):
-                    project = hl.create_project(f"{protocol} {strategy} {seed}", names, strategy=strategy, seed=seed)
+                    settings = {"strategy": arm.strategy, "learner": arm.learner, "augment": arm.augment}
+                    project = hl.create_project(f"{protocol} {arm.name} {seed}", names, seed=seed, **settings)
                     points += learning_curve(project, run.oracle, run.test, classes, 200, 20, only_at=SHOWN_AT)
-                show(protocol, strategy, points)
+                show(protocol, arm.name, points)
             if arguments.peer_python:
                 peers(hl, arguments.peer_python, protocol, runs, classes)
 

@@ -13,7 +13,7 @@ from histoloop.errors import Error
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="histoloop_server")
-    parser.add_argument("service", choices=["orchestrator", "features", "inference", "outliers"])
+    parser.add_argument("service", choices=["orchestrator", "features", "inference", "outliers", "generative"])
     parser.add_argument("--workspace", type=Path, required=True)
     parser.add_argument("--port", type=int, default=0)
     parser.add_argument("--exit-when-idle", action="store_true", help="orchestrator: after its last client and job")

@@ -9,6 +9,7 @@ from sklearn import metrics as theirs
 
 import histoloop
 from histoloop.simulation import summary
+from histoloop.simulation.arms import arms_of
 from histoloop.simulation.curve import Point
 from histoloop.simulation.metrics import Metrics, measure
 from histoloop.simulation.oracle import Flaws, make_oracle
@@ -78,3 +79,14 @@ def test_a_count_that_only_some_seeds_reached_is_not_averaged():
 def test_a_rare_class_is_corrupted_no_more_than_the_others(tiles, tmp_path):
     oracle = make_oracle(list(tiles[1]), tiles[1], Flaws(corrupt=0.3, rare={"mucosa": 0.1}), 0, tmp_path)
     assert Counter(oracle.answers.values())["mucosa"] >= 5
+
+
+def test_arms_take_the_commands_learner_where_they_can():
+    known = {"focus": ["frozen"], "bald": ["frozen", "end-to-end"]}
+    arms = arms_of(["all", "bald+frozen+none", "bald + stain", "bald"], "end-to-end", ["flip"], known)
+    assert [(arm.name, arm.strategy, arm.learner, arm.augment) for arm in arms] == [
+        ("focus+frozen", "focus", "frozen", ["flip"]),
+        ("bald", "bald", "end-to-end", ["flip"]),
+        ("bald+frozen+none", "bald", "frozen", []),
+        ("bald+stain", "bald", "end-to-end", ["stain"]),
+    ]

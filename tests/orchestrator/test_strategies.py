@@ -5,7 +5,7 @@ import pytest
 
 import histoloop
 from histoloop_server.inference.scores import SCORES
-from histoloop_server.orchestrator.strategies import STRATEGIES, make_strategy
+from histoloop_server.orchestrator.strategies import STRATEGIES, make_strategy, ohicsa
 from histoloop_server.orchestrator.strategies.focal import Focal
 from histoloop_server.orchestrator.strategies.focus import Focus
 from histoloop_server.outliers.coverage import cover
@@ -25,6 +25,10 @@ class FakeRound:
     def __post_init__(self):
         self.class_names = [str(number) for number in range(len(self.class_counts))]
         self.chosen = len(self.points) + np.arange(len(self.reference))
+        self.classified, self.targets = self.chosen, np.arange(len(self.chosen)) % len(self.class_counts)
+
+    def views(self, rows, count):
+        return np.resize(self.draws, (count, *self.draws.shape[1:]))[:, rows]
 
     def discriminate(self, labelled, unlabelled, rows, schedule):
         return (self.vectors(rows, "unit") @ self.vectors(labelled, "unit").T).max(axis=1)
@@ -134,6 +138,38 @@ def test_the_committee_and_its_control_match_the_worked_example(worked_examples,
     ].any()
 
 
+@pytest.mark.parametrize("case", ["binary", "k3", "truncated"])
+def test_ohicsas_diversity_matches_its_worked_example(worked_examples, case):
+    given, expected = worked_examples[f"ohicsa_diversity_{case}"]
+    arrays = [np.array(given[name]) for name in ("labelled_features", "labels", "candidates")]
+    np.testing.assert_allclose(ohicsa.diversity(*arrays, given["k"]), expected["diversity"], rtol=1e-7)
+
+
+@pytest.mark.parametrize("case", ["theta_0.5", "theta_0.8", "constant"])
+def test_ohicsas_score_matches_its_worked_example(worked_examples, case):
+    given, expected = worked_examples[f"ohicsa_score_{case}"]
+    score = ohicsa.mixed(np.array(given["uncertainty"]), np.array(given["diversity"]), given["theta"])
+    np.testing.assert_allclose(score, expected["score"], rtol=1e-7, atol=1e-9)
+
+
+def test_ohicsa_runs_from_gan_bald_to_pure_diversity():
+    def picks(name, **options):
+        return make_strategy(name, options).select(random_round(), 10).tolist()
+
+    assert picks("ohicsa", theta=1) == picks("gan-bald") == picks("bald") != picks("ohicsa")
+    round_ = on_a_circle([5, 100, 170, 40], [0, 180])
+    assert make_strategy("ohicsa", {"theta": 0}).select(round_, 2).tolist() == [1, 3]
+
+
+def test_aift_scores_the_quarter_of_the_views_that_are_surest_of_the_likeliest_class():
+    first = np.array([0.6, 0.05, 0.9, 0.55, 0.7, 0.6, 0.6, 0.6])
+    views = np.stack([first, 1 - first], axis=1)[:, None]
+    entropy = -sum(p * np.log(p) for p in (0.9, 0.1, 0.7, 0.3))
+    divergence = 2 * (0.2 * np.log(0.9 / 0.7) - 0.2 * np.log(0.1 / 0.3))
+    score = make_strategy("aift", {"diversity_weight": 3}).of_views(views)
+    assert score.tolist() == pytest.approx([entropy + 3 * divergence])
+
+
 def on_a_circle(degrees, labelled, draws=None):
     def points(angles):
         return np.column_stack([np.cos(np.radians(angles)), np.sin(np.radians(angles))])
@@ -158,6 +194,8 @@ def test_o_medal_takes_the_farthest_from_the_moving_centroid_among_the_most_unce
     [
         ("alhs", {"rule": "best"}, "one of entropy"),
         ("committee", {"trees": 2.5}, "whole number"),
+        ("ohicsa", {"theta": 2}, "from 0 to 1"),
+        ("focal", {"lambda_al": float("nan")}, "a number"),
         ("focal", {"kl_weight": "1"}, "a number"),
     ],
 )

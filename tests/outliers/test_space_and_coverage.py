@@ -46,9 +46,8 @@ def test_identical_weightless_vectors_still_fill_the_batch():
 @pytest.mark.parametrize("embeddings", [np.ones((1, 7)), np.ones((60, 7)), np.eye(2, 7), np.zeros((3, 7))])
 def test_a_degenerate_pool_gives_finite_vectors(embeddings):
     space = Space.fit(embeddings.astype(np.float32), embeddings[:1] * 0)
-    vectors = space.unit(np.random.default_rng(0).normal(size=(4, 7)).astype(np.float32))
-    assert np.isfinite(space.smooth(vectors)).all()
-    assert np.isfinite(space.knn_distance(vectors)).all()
+    points = space.points(np.random.default_rng(0).normal(size=(4, 7)).astype(np.float32))
+    assert np.isfinite(np.column_stack([points.smooth, points.novelty, space.knn_distance(points.unit)])).all()
 
 
 def test_smoothing_averages_with_the_five_nearest_others():
@@ -58,7 +57,7 @@ def test_smoothing_averages_with_the_five_nearest_others():
     neighbours = np.argsort(-vectors @ space.bank.T, axis=1)[:, 1:6]
     assert vectors.shape == (25, 128)
     np.testing.assert_allclose(
-        space.smooth(vectors), 11 * unit(vectors + space.bank[neighbours].mean(axis=1)), atol=1e-4
+        space.points(embeddings[:25]).smooth, 11 * unit(vectors + space.bank[neighbours].mean(axis=1)), atol=1e-4
     )
 
 
@@ -67,3 +66,16 @@ def test_what_turning_changes_counts_for_less():
     embeddings, changes = rng.normal(size=(500, 6)).astype(np.float32), rng.normal(size=(50, 1)) * [1.5, 0, 0, 0, 0, 0]
     weights = np.linalg.norm(Space.fit(embeddings, changes).projection, axis=1)
     assert weights[0] < 0.4 * weights[1:].min()
+
+
+def test_novelty_is_about_one_for_the_pools_own_kind_however_dense_that_is():
+    rng = np.random.default_rng(0)
+    centres = rng.normal(size=(2, 40))
+
+    def around(centre, spread, count):
+        return (centres[centre] + spread * rng.normal(size=(count, 40))).astype(np.float32)
+
+    space = Space.fit(np.concatenate([around(0, 0.05, 400), around(1, 0.5, 400)]), np.zeros((0, 40)))
+    dense, loose, strange = (space.points(around(*kind, 100)).novelty for kind in ((0, 0.05), (1, 0.5), (0, 0.15)))
+    assert [np.median(dense), np.median(loose)] == pytest.approx([1, 1], abs=0.08)
+    assert strange.min() > 1.2

@@ -117,7 +117,7 @@ def test_a_missing_workspace_is_not_created(tmp_path, capsys):
 @pytest.mark.slow
 def test_doctor_reports_the_devices_in_use(run):
     report = run("doctor")
-    assert set(report["devices"]) == {"features", "inference", "outliers"}
+    assert set(report["devices"]) == {"features", "inference", "outliers", "generative"}
     assert "torch" in report["packages"]
 
 
@@ -149,3 +149,29 @@ def test_simulate_refuses_slides_in_class_folders(run, encoder):
         Path(name).mkdir(exist_ok=True)
         made.write_slide(Path(name, f"{seed}.svs"), made.striped_slide(seed=seed))
     assert "is a slide" in run("simulate", ".", "--seeds", 1, "--encoder", encoder, fails=True)["error"]
+
+
+def test_simulate_compares_learners_and_augmentations_and_shows_what_was_generated(run, tiles, encoder):
+    arms = ["focus", "focus+reconstruct+flip", "alhs+end-to-end"]
+    given = (
+        "gan.input_px=16 gan.first_steps=20 gan.steps=5 learner.network=small learner.epochs=5 alhs.stratified=False"
+    )
+    options = [word for option in given.split() for word in ("--option", option)]
+    sizes = ["--start", 9, "--budget", 12, "--seeds", 1]
+    result = run("simulate", tiles[0], "--strategy", ",".join(arms), *sizes, "--encoder", encoder, *options)
+    assert [(point["strategy"], point["labels"]) for point in result["points"]] == [
+        (a, n) for a in arms for n in (9, 12)
+    ]
+    page = Path("simulation/report.html").read_text()
+    assert page.count("<p>Generated: ") == 3
+    assert "belongs to nothing" in run("simulate", tiles[0], "--option", "focal.neighbours=3", fails=True)["error"]
+
+
+def test_add_sets_how_a_project_learns_and_cannot_change_it(run, hl, tiles, encoder):
+    same = ["add", tiles[0], "--project", "learner", "--classes", "a,b", "--strategy", "focal", "--encoder", encoder]
+    for _ in range(2):
+        run(*same, "--learner", "end-to-end", "--augment", "none", "--option", "learner.epochs=7")
+    project = hl.project("learner")
+    assert (project.augment, project.learner_options["epochs"], project.learner_options["head"]) == ([], 7, "bayesian")
+    assert "has learner_options" in run(*same, "--option", "learner.epochs=8", fails=True)["error"]
+    hl.delete_project("learner")

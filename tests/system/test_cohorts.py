@@ -116,7 +116,7 @@ def test_pen_is_kept_out_of_the_first_batches_and_comes_last(new_project, marked
     project.add(marked).wait()
     (summary,) = project.quality().to_pylist()
     assert (summary["patches"], summary["pen"], summary["held"]) == (256, 48, 48)
-    assert pen_offered(project, histoloop.ARTIFACT, rounds=8) == [0, 0, 0, 2, 1, 0, 0, 0]
+    assert pen_offered(project, histoloop.ARTIFACT, rounds=8) == [0, 0, 0, 2, 0, 0, 0, 0]
     assert len(project.next_batch(500)) == 96
     assert [path.name for path in project.save_quality_maps(tmp_path)] == ["marked-quality.png"]
 

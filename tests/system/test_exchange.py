@@ -235,3 +235,19 @@ def test_class_folders_that_were_added_already_import_beside_a_stray_file(new_pr
     (project := new_project()).add(tmp_path).wait()
     with pytest.warns(histoloop.InputWarning, match=r"info\.json"):
         assert project.import_labels(tmp_path).counts == dict.fromkeys(made.CLASSES, 2)
+
+
+def test_focals_rule_gives_a_patch_its_commonest_grade_from_a_twentieth(project, tmp_path):
+    mask = np.zeros((640, 640), np.uint8)
+    mask[128:160, 128:288] = 1
+    mask[128:130, 128:144] = 2
+    mask[128:130, 160:180], mask[130:132, 160:176] = 3, 2
+    mask[128:160, 192:212] = 4
+    mask[130:160, 224:288], mask[128:130, 270:288] = 0, 0
+    Image.fromarray(mask).save(tmp_path / "a.png")
+    mapping = {1: "stroma", 2: "tumour", 3: "mucosa", 4: histoloop.ARTIFACT}
+    project.import_labels(tmp_path / "a.png", mapping=mapping, normal_class="stroma")
+    found = {row["x"]: row["label"] for row in project.labels().to_pylist()}
+    assert found == {128: "stroma", 160: "mucosa", 192: histoloop.ARTIFACT, 224: "stroma"}
+    with pytest.raises(histoloop.InvalidInput, match="normal class is 'benign'"):
+        project.import_labels(tmp_path / "a.png", normal_class="benign")

@@ -14,6 +14,8 @@ import histoloop
 from histoloop_server.orchestrator.strategies import STRATEGIES
 from tests import made
 
+BRIEF_GAN = {"input_px": 16, "width": 4, "first_steps": 100, "steps": 20}
+
 
 def play(project, classes, rounds, size=6):
     picked = []
@@ -37,7 +39,7 @@ def project(new_project, tiles):
 
 @pytest.mark.parametrize("strategy", STRATEGIES)
 def test_a_strategy_learns_and_predicting_leaves_the_pool_alone(new_project, tiles, tmp_path, strategy):
-    project = new_project(strategy=strategy)
+    project = new_project(strategy=strategy, gan_options=BRIEF_GAN)
     assert project.add(tiles[0]).wait().patches == 120
     picked = play(project, tiles[1], rounds=4)
     unseen = made.write_tiles(tmp_path, 10, seed=1)
@@ -92,7 +94,7 @@ def test_one_class_so_far_and_a_class_never_seen(project, tiles):
 
 @pytest.mark.parametrize("strategy", STRATEGIES)
 def test_a_pool_of_thirty_is_used_up_and_then_grows(new_project, tmp_path, strategy):
-    project, classes = new_project(strategy=strategy), made.write_tiles(tmp_path / "first", 10)
+    project, classes = new_project(strategy=strategy, gan_options=BRIEF_GAN), made.write_tiles(tmp_path / "first", 10)
     assert project.next_batch(5) == []
     project.add(tmp_path / "first").wait()
     assert len({patch.id for patch in play(project, classes, rounds=2, size=20)}) == 30

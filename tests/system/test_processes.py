@@ -199,10 +199,13 @@ def served(service, folder, **settings):
 def addresses(tmp_path_factory):
     folder = tmp_path_factory.mktemp("served")
     with ExitStack() as stack:
-        found = {name: stack.enter_context(served(name, folder)) for name in ("features", "inference", "outliers")}
+        found = {
+            name: stack.enter_context(served(name, folder))
+            for name in ("features", "inference", "outliers", "generative")
+        }
         settings = {f"HISTOLOOP_{name.upper()}_ADDRESS": address for name, address in found.items()}
         yield found | {"orchestrator": stack.enter_context(served("orchestrator", folder, **settings))}
-        assert len(services(folder)) == 4
+        assert len(services(folder)) == 5
 
 
 def test_the_loop_runs_against_separately_served_services(addresses, encoder, tiles):
@@ -217,7 +220,7 @@ def test_the_loop_runs_against_separately_served_services(addresses, encoder, ti
         histoloop.connect(f"grpc://{addresses['orchestrator']}", token="private")
 
 
-@pytest.mark.parametrize("service", ["orchestrator", "features", "inference", "outliers"])
+@pytest.mark.parametrize("service", ["orchestrator", "features", "inference", "outliers", "generative"])
 def test_a_service_has_health_and_reflection_and_every_method_needs_the_token(addresses, service):
     endpoint = Endpoint(addresses[service], "public" if service == "orchestrator" else "private")
     name = f"histoloop.v1.{service.title()}Service"

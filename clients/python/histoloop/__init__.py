@@ -22,6 +22,7 @@ from histoloop.version import __version__
 if TYPE_CHECKING:
     from histoloop.client import Client, connect
     from histoloop.exchange.import_report import ImportReport
+    from histoloop.generated import GeneratedPatch
     from histoloop.job import Job, TableJob
     from histoloop.patch import Batch, Patch
     from histoloop.project import Project
@@ -48,6 +49,7 @@ __all__ = [
     "Encoder",
     "EncoderInfo",
     "Error",
+    "GeneratedPatch",
     "ImageInfo",
     "ImportRecord",
     "ImportReport",
@@ -76,7 +78,7 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> object:
         # On first use, so that `histoloop --help` and the numerical modules do not load gRPC.
         if name in __all__:
-            for module in ("records", "patch", "job", "project", "client", "exchange.import_report"):
+            for module in ("records", "generated", "patch", "job", "project", "client", "exchange.import_report"):
                 if found := getattr(import_module(f"histoloop.{module}"), name, None):
                     return found
         raise AttributeError(f"module 'histoloop' has no attribute {name!r}")

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Self
 
 from histoloop.errors import InvalidInput
-from histoloop.job import AddJob, TableJob
+from histoloop.job import AddJob, TableJob, TrainJob
 from histoloop.names import checked_name
 from histoloop.project import Project
 from histoloop.records import Encoder, EncoderInfo, JobStatus, WorkerStatus
@@ -59,6 +59,10 @@ class Client:
         strategy: str = "focus",
         strategy_options: Mapping[str, float | str] | None = None,
         learner: str = "frozen",
+        learner_options: Mapping[str, float | str] | None = None,
+        augment: Sequence[str] | None = None,
+        gan_options: Mapping[str, float | str] | None = None,
+        autoencoder_options: Mapping[str, float | str] | None = None,
         encoder: Encoder | messages.PathLike = "default",
         patch_size: int | None = None,
         mpp: float | None = None,
@@ -70,7 +74,10 @@ class Client:
         Args:
             classes: At least two names. More can be added later.
             strategy: How patches are chosen, such as "focus", "focal", "entropy" or "random".
-            learner: "frozen" fits a head to the encoder's embeddings.
+            learner: "frozen" fits a head to the encoder's embeddings; "end-to-end" trains a network on pixels.
+            learner_options: The end-to-end network and its training, such as {"network": "two-scale"}.
+            augment: Any of "rotate", "flip", "stain", "noise", and the CVAE-GAN's "reconstruct" and "sample".
+                Unless given, the strategy chooses.
             encoder: A timm or Hugging Face name, a model's folder, an ONNX file, or an `Encoder`.
             patch_size: The side of a slide's patches in pixels; 224 unless given.
             mpp: The micrometres per pixel that slides are resampled to; 0.5 unless given.
@@ -79,6 +86,7 @@ class Client:
         """
         if isinstance(classes, str):
             raise InvalidInput(f"classes is the one string {classes!r}. Give a list, such as ['tumour', 'stroma'].")
+        augment = [augment] if isinstance(augment, str) else augment
         with messages.arguments_of("create_project"):
             request = pb.CreateProjectRequest(
                 request_id=new_id(),
@@ -87,6 +95,10 @@ class Client:
                 strategy=strategy,
                 strategy_options_json=json.dumps(dict(strategy_options or {})),
                 learner=learner,
+                learner_options_json=json.dumps(dict(learner_options or {})),
+                augment=None if augment is None else pb.Augmentation(names=augment),
+                gan_options_json=json.dumps(dict(gan_options or {})),
+                autoencoder_options_json=json.dumps(dict(autoencoder_options or {})),
                 encoder=messages.encoder_choice(encoder, self._connection.is_embedded),
                 patch_size_px=patch_size,
                 mpp=mpp,
@@ -144,11 +156,13 @@ class Client:
         messages.warn_about(reply.encoder)
         return TableJob(self._connection, reply.job)
 
-    def job(self, job_id: str) -> AddJob | TableJob:
+    def job(self, job_id: str) -> AddJob | TableJob | TrainJob:
         """A job that was started earlier, by any client."""
         with messages.arguments_of("job"):
             request = pb.GetJobRequest(job_id=job_id)
         job = self._connection.call(lambda api: api.GetJob, request).job
+        if job.kind == resources.JOB_KIND_TRAIN:
+            return TrainJob(self._connection, job)
         return (AddJob if job.kind == resources.JOB_KIND_ADD else TableJob)(self._connection, job)
 
     def jobs(self, project: str = "") -> list[JobStatus]:
@@ -157,6 +171,11 @@ class Client:
             request = pb.ListJobsRequest(project=project)
         pages = self._connection.pages(lambda api: api.ListJobs, request)
         return [messages.job_status(job) for page in pages for job in page.jobs]
+
+    def strategies(self) -> dict[str, list[str]]:
+        """Each strategy's name, with its learners."""
+        reply = self._connection.call(lambda api: api.ListStrategies, pb.ListStrategiesRequest())
+        return {each.name: list(each.learners) for each in reply.strategies}
 
     def workers(self) -> list[WorkerStatus]:
         """The device that each service really computes on."""

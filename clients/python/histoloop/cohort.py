@@ -113,6 +113,7 @@ class Cohort:
         slide: PathLike | None = None,
         mapping: "ClassMap | None" = None,
         site_mapping: "Mapping[str, ClassMap] | None" = None,
+        normal_class: str | None = None,
         dry_run: bool = False,
     ) -> "ImportReport":
         """Label the pool's patches from annotations, a mask, a table, class folders, or a folder of such files.
@@ -122,6 +123,8 @@ class Cohort:
             mapping: From the files' class names, or a mask's values, to ours; None leaves one out. "" stands for
                 outlines with no class, and "*" for every name that nothing else matches.
             site_mapping: A mapping for each site of the manifest, which goes before `mapping`.
+            normal_class: For masks, use FocAL's rule: a patch takes its commonest other class if those cover 5% of
+                it, and otherwise this one.
             dry_run: Record nothing. The report still has the counts, and can draw overlays.
         """
         with messages.arguments_of("import_labels"):
@@ -129,7 +132,7 @@ class Cohort:
         with needing_files_extra():
             from histoloop.exchange.label_import import LabelImport
 
-            found = LabelImport(self, self._annotator, mapping or {}, site_mapping or {}, dry_run)
+            found = LabelImport(self, self._annotator, mapping or {}, site_mapping or {}, dry_run, normal_class)
             found.read(file, name)
         return found.conclude(file, self._record_import)
 

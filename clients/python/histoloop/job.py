@@ -96,7 +96,8 @@ class Job(ABC, Generic[Result]):
         with tqdm(total=1, bar_format=layout, disable=not progress, delay=0.5, miniters=0, smoothing=0) as bar:
             while True:
                 status = self.status(wait_s=max(0, min(0.25, deadline - time.monotonic())))
-                bar.desc = f"{status.kind}: {status.files:,} files, {status.patches:,} patches"
+                counts = f": {status.files:,} files, {status.patches:,} patches" if status.files else ""
+                bar.desc = status.kind + counts
                 bar.update(status.progress - bar.n)
                 if status.state != "running":
                     return status
@@ -126,6 +127,13 @@ class AddJob(Job[AddResult]):
             failures=[item for item in inputs if item.outcome == "failed"],
             manifest=self._check_manifest() if self._check_manifest else None,
         )
+
+
+class TrainJob(Job[None]):
+    """It keeps checkpoints, so after a cancellation or a crash it goes on where it was."""
+
+    def result(self) -> None:
+        """The project has the network."""
 
 
 class TableJob(Job["pa.Table"]):

@@ -1,16 +1,23 @@
 """A project: the loop of adding images, labelling the patches that it proposes, and predicting."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 from histoloop.cohort import Cohort
-from histoloop.job import TableJob
+from histoloop.errors import InvalidInput
+from histoloop.generated import GeneratedPatch
+from histoloop.job import TableJob, TrainJob
 from histoloop.patch import Batch, Patch
+from histoloop.pictures import MOST_AT_ONCE
 from histoloop.records import ProjectStatus
 from histoloop.transport import messages
 from histoloop.transport.connection import Connection, new_id
 from histoloop.v1 import orchestrator_pb2 as pb
 from histoloop.v1 import resources_pb2 as resources
+
+# A large network can take long to score the pool on a CPU.
+_BATCH_TIMEOUT_S = 4 * 3600
+_MOST_SAMPLES = 10_000
 
 
 class Project(Cohort):
@@ -21,6 +28,10 @@ class Project(Cohort):
         self.strategy = project.strategy
         self.strategy_options = json.loads(project.strategy_options_json)
         self.learner = project.learner
+        self.learner_options = json.loads(project.learner_options_json)
+        self.augment = list(project.augment)
+        self.gan_options = json.loads(project.gan_options_json)
+        self.autoencoder_options = json.loads(project.autoencoder_options_json)
         self.encoder = messages.encoder_info(project.encoder)
         self.patch_size = project.patch_size_px
         self.mpp = project.mpp
@@ -57,7 +68,13 @@ class Project(Cohort):
                 client_id=self._connection.client_id,
                 allow_stale=not fresh,
             )
-        return self._batch(self._connection.call(lambda api: api.NextBatch, request).patches)
+
+        def ask(trained: bool) -> pb.NextBatchResponse:
+            # Others may have labelled during the training, and could keep us waiting for ever.
+            request.allow_stale |= trained
+            return self._connection.call(lambda api: api.NextBatch, request, _BATCH_TIMEOUT_S)
+
+        return self._batch(ask)
 
     def label(self, answers: Mapping[str, str] | Mapping[Patch, str], *, suggestion_shown: bool = False) -> None:
         """Record answers, all or none: a class name, `ARTIFACT` or `UNSURE` for each patch or patch id.
@@ -107,13 +124,52 @@ class Project(Cohort):
         """The pool's patches that look most like this one, each with the score `similarity`."""
         with messages.arguments_of("similar"):
             request = pb.FindSimilarRequest(project=self.name, patch_id=_id(patch), count=count)
-        return self._batch(self._connection.call(lambda api: api.FindSimilar, request).patches)
+        return self._batch(lambda _: self._connection.call(lambda api: api.FindSimilar, request))
 
     def outliers(self, count: int = 20) -> Batch:
         """The patches that look least like the rest of the pool, each with the score `knn_distance`."""
         with messages.arguments_of("outliers"):
             request = pb.FindOutliersRequest(project=self.name, count=count)
-        return self._batch(self._connection.call(lambda api: api.FindOutliers, request).patches)
+        return self._batch(lambda _: self._connection.call(lambda api: api.FindOutliers, request))
+
+    def train(self, network: str = "model") -> TrainJob:
+        """Start bringing the "model", the "gan" or the "autoencoder" up to date with the labels.
+
+        Whatever needs one does this itself. Call it to work on meanwhile, or to be able to cancel.
+        """
+        with messages.arguments_of("train"):
+            request = pb.TrainRequest(request_id=new_id(), project=self.name, network=network)
+        return TrainJob(self._connection, self._connection.call(lambda api: api.Train, request).job)
+
+    def reconstruct(self, patches: Iterable[Patch | str], *, network: str = "gan") -> list[GeneratedPatch]:
+        """The pool's patches as the "gan" or the "autoencoder" redraws them, after training it if need be."""
+        with messages.arguments_of("reconstruct"):
+            ids = [*map(_id, [patches] if isinstance(patches, Patch | str) else patches)]
+        if network not in ("gan", "autoencoder"):
+            raise InvalidInput(f"There is no network {network!r} that reconstructs. Choose gan or autoencoder.")
+        self.train(network).wait()
+        made: list[resources.GeneratedPatch] = []
+        for start in range(0, len(ids), MOST_AT_ONCE):
+            some = ids[start : start + MOST_AT_ONCE]
+            request = pb.ReconstructPatchesRequest(project=self.name, patch_ids=some, network=network)
+            made += self._connection.call(lambda api: api.ReconstructPatches, request).patches
+        return [GeneratedPatch(each.label or None, id_, each.png) for each, id_ in zip(made, ids, strict=True)]
+
+    def generate(self, label: str, count: int = 8, *, seed: int = 0) -> list[GeneratedPatch]:
+        """New patches of a class, drawn from the CVAE-GAN, after training it if need be."""
+        with messages.arguments_of("generate"):
+            request = pb.GeneratePatchesRequest(project=self.name, label=label, seed=seed, count=count)
+        if label not in self.classes or not 1 <= count <= _MOST_SAMPLES:
+            raise InvalidInput(
+                f"{count} patches of {label!r} were asked for. Ask for 1 to {_MOST_SAMPLES:,} of a class: "
+                f"{', '.join(self.classes)}."
+            )
+        self.train("gan").wait()
+        made: list[resources.GeneratedPatch] = []
+        while len(made) < count:
+            request.first, request.count = len(made), min(MOST_AT_ONCE, count - len(made))
+            made += self._connection.call(lambda api: api.GeneratePatches, request).patches
+        return [GeneratedPatch(label, None, each.png) for each in made]
 
     def status(self) -> ProjectStatus:
         request = pb.GetProjectStatusRequest(project=self.name)
@@ -122,12 +178,19 @@ class Project(Cohort):
         counts = {answer: reply.counts[answer] for answer in order}
         return ProjectStatus(reply.images, reply.patches, reply.answered, counts, reply.disputed)
 
-    def _batch(self, patches: Iterable[resources.Patch]) -> Batch:
+    def _batch(
+        self, ask: Callable[[bool], pb.NextBatchResponse | pb.FindSimilarResponse | pb.FindOutliersResponse]
+    ) -> Batch:
+        """`ask` is told whether a model has been trained for it."""
+        reply = ask(False)
+        while reply.HasField("training"):
+            TrainJob(self._connection, reply.training).wait()
+            reply = ask(True)
         return Batch(
             Patch(
                 p.id, p.source, p.x, p.y, p.width, p.height, p.predicted or None, dict(p.scores), self.pictures.patches
             )
-            for p in patches
+            for p in reply.patches
         )
 
 

@@ -95,7 +95,7 @@ class JobStatus:
     """Where a job stands. `progress` runs from 0 to 1."""
 
     id: str
-    kind: Literal["add", "predict", "embed"]
+    kind: Literal["add", "predict", "embed", "train"]
     state: Literal["running", "succeeded", "failed", "cancelled"]
     project: str
     progress: float

@@ -38,6 +38,14 @@ def embed(
     return failures or Embedded(*map(np.concatenate, zip(*batches, strict=True)))
 
 
+def embed_pictures(reader: PatchReader, runtime: Runtime, pictures: Pixels) -> Floats:
+    def one_batch(start: int) -> Floats:
+        some = pictures[start : start + runtime.batch_size]
+        return runtime(np.stack([runtime.manifest.preprocessing.resized(picture) for picture in some]))
+
+    return np.concatenate(list(reader.threads.map(one_batch, range(0, len(pictures), runtime.batch_size))))
+
+
 def _turned(patch: Pixels) -> Pixels:
     """One of a square's seven other orientations, which its own pixels choose."""
     mirrored, quarters = divmod(1 + zlib.crc32(patch[len(patch) // 2].tobytes()) % 7, 4)

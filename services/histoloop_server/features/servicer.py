@@ -17,13 +17,14 @@ from histoloop.transport.tensors import pack, unpack
 from histoloop.v1 import features_pb2 as pb
 from histoloop.v1 import features_pb2_grpc as rpc
 from histoloop.v1 import resources_pb2 as resources
-from histoloop_server.features.embedding import embed
+from histoloop_server.features.embedding import embed, embed_pictures
 from histoloop_server.features.encoders.bundle import MANIFEST, Choice, Manifest
 from histoloop_server.features.encoders.preparation import prepare
 from histoloop_server.features.encoders.runtimes import Runtime, load_runtime, onnx_device
 from histoloop_server.features.images import files, grid
 from histoloop_server.features.patches import PatchReader
 from histoloop_server.image_file import Regions
+from histoloop_server.resizing import resized
 from histoloop_server.serving.files import pack_file, unpack_file
 from histoloop_server.storage.store import ObjectStore
 from histoloop_server.storage.tensors import Shard, read_arrays, write_arrays
@@ -119,6 +120,15 @@ class FeaturesServicer(rpc.FeaturesServiceServicer):
         return pb.EmbedShardResponse(quality=pack(found.quality))
 
     def CutPatches(self, request: pb.CutPatchesRequest, context: Context) -> pb.CutPatchesResponse:
+        if side_px := request.side_px:
+            batches, failures = self._embedding.map(
+                _regions(request.regions),
+                request.patch_size_px,
+                16,
+                lambda some, _: [resized(p, side_px) for p in some],
+            )
+            patches = None if failures else pack(np.concatenate(batches))
+            return pb.CutPatchesResponse(patches=patches, failures=_failures(failures))
         pngs, failures = self._showing.map(
             _regions(request.regions),
             request.patch_size_px,
@@ -126,6 +136,10 @@ class FeaturesServicer(rpc.FeaturesServiceServicer):
             lambda one, _: _encoded(one[0], "PNG", compress_level=1),
         )
         return pb.CutPatchesResponse(pngs=[] if failures else pngs, failures=_failures(failures))
+
+    def EmbedPictures(self, request: pb.EmbedPicturesRequest, context: Context) -> pb.EmbedPicturesResponse:
+        embeddings = embed_pictures(self._embedding, self._runtime(request.encoder_id), unpack(request.pictures))
+        return pb.EmbedPicturesResponse(embeddings=pack(embeddings))
 
     def _runtime(self, encoder_id: str) -> Runtime:
         with self._loading:

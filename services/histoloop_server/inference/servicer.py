@@ -1,6 +1,8 @@
 """The inference service's messages."""
 
-from functools import lru_cache
+import json
+from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING
 
 import grpc
 
@@ -9,9 +11,16 @@ from histoloop.v1 import inference_pb2 as pb
 from histoloop.v1 import inference_pb2_grpc as rpc
 from histoloop_server.discrimination import Schedule
 from histoloop_server.inference.heads import fit_head
-from histoloop_server.inference.heads.posterior import Posterior
+from histoloop_server.inference.heads.posterior import Posterior, TrainingSet
+from histoloop_server.recipes import ClassifierRecipe
+from histoloop_server.serving.points import unpack_points
 from histoloop_server.storage.store import ObjectStore
 from histoloop_server.storage.tensors import read_arrays, write_arrays
+
+# What needs torch is imported on first use, as the default head does not.
+if TYPE_CHECKING:
+    from histoloop_server.inference.end_to_end import TrainedClassifier
+    from histoloop_server.serving.training import StoredNetworks
 
 Context = grpc.ServicerContext
 
@@ -35,17 +44,14 @@ class InferenceServicer(rpc.InferenceServiceServicer):
 
     def FitHead(self, request: pb.FitHeadRequest, context: Context) -> pb.FitHeadResponse:
         if not self._store.exists(request.head_key):
-            vectors, labels, unlabelled = (
-                unpack(request.vectors),
-                unpack(request.labels),
-                unpack(request.unlabelled),
-            )
-            head = fit_head(request.head, request.options, vectors, labels, unlabelled, request.seed)
+            labelled, unlabelled = unpack_points(request.labelled), unpack_points(request.unlabelled)
+            data = TrainingSet(labelled, unpack(request.labels), unlabelled, request.label_count)
+            head = fit_head(request.head, request.options, data, request.seed)
             write_arrays(self._store, request.head_key, head.to_arrays())
         return pb.FitHeadResponse()
 
     def Score(self, request: pb.ScoreRequest, context: Context) -> pb.ScoreResponse:
-        scores = self._head(request.head_key).score(unpack(request.vectors), request.class_count, request.names)
+        scores = self._head(request.head_key).score(unpack_points(request.points), request.class_count, request.names)
         return pb.ScoreResponse(scores={name: pack(values) for name, values in scores.items()})
 
     def Discriminate(self, request: pb.DiscriminateRequest, context: Context) -> pb.DiscriminateResponse:
@@ -55,3 +61,31 @@ class InferenceServicer(rpc.InferenceServiceServicer):
         vectors = unpack(request.labelled), unpack(request.unlabelled), unpack(request.queries)
         logits, weights = discriminate(*vectors, schedule, unpack(request.weights), request.seed)
         return pb.DiscriminateResponse(logits=pack(logits), weights=pack(weights))
+
+    def CheckClassifier(self, request: pb.CheckClassifierRequest, context: Context) -> pb.CheckClassifierResponse:
+        from histoloop_server.inference.end_to_end import check
+
+        check(ClassifierRecipe(**json.loads(request.recipe_json)))
+        return pb.CheckClassifierResponse()
+
+    def TrainClassifier(self, request: pb.TrainClassifierRequest, context: Context) -> pb.TrainClassifierResponse:
+        from histoloop_server.inference.end_to_end import ClassifierTrainer
+        from histoloop_server.serving.training import run_stretch
+
+        next_step = run_stretch(self._store, request.training, ClassifierRecipe, ClassifierTrainer)
+        return pb.TrainClassifierResponse(next_step=next_step)
+
+    def DrawHead(self, request: pb.DrawHeadRequest, context: Context) -> pb.DrawHeadResponse:
+        write_arrays(self._store, request.head_key, self._classifiers[request.classifier].posterior().to_arrays())
+        return pb.DrawHeadResponse()
+
+    def Extract(self, request: pb.ExtractRequest, context: Context) -> pb.ExtractResponse:
+        features = self._classifiers[request.classifier].features(unpack(request.patches))
+        return pb.ExtractResponse(features=pack(features))
+
+    @cached_property
+    def _classifiers(self) -> "StoredNetworks[ClassifierRecipe, TrainedClassifier]":
+        from histoloop_server.inference.end_to_end import TrainedClassifier
+        from histoloop_server.serving.training import StoredNetworks
+
+        return StoredNetworks(self._store, ClassifierRecipe, TrainedClassifier)

@@ -9,13 +9,16 @@ from google.protobuf import json_format
 
 from histoloop.errors import InvalidInput
 from histoloop.v1 import resources_pb2 as pb
+from histoloop.v1.orchestrator_pb2 import CreateProjectRequest
 from histoloop_server.orchestrator.cut import Cut
 from histoloop_server.orchestrator.images import Image
 from histoloop_server.orchestrator.jobs.records import Input, Job, Outcome, Source
+from histoloop_server.orchestrator.learning import Wishes
 from histoloop_server.orchestrator.loop.batches import ScoredPatch
 from histoloop_server.orchestrator.manifest import Row
 from histoloop_server.orchestrator.patch_id import PatchId
 from histoloop_server.orchestrator.projects import Project
+from histoloop_server.orchestrator.training.gallery import Generated
 from histoloop_server.storage.store import ObjectStore
 
 
@@ -27,16 +30,37 @@ def options(text: str) -> dict[str, Any]:
     try:
         return dict(json.loads(text or "{}"))
     except (ValueError, TypeError) as error:
-        raise InvalidInput(f"The strategy's options are not a JSON object ({error}).") from error
+        raise InvalidInput(f"The options are not a JSON object ({error}).") from error
+
+
+def wishes(request: CreateProjectRequest) -> Wishes:
+    return Wishes(
+        request.learner or "frozen",
+        options(request.learner_options_json),
+        list(request.augment.names) if request.HasField("augment") else None,
+        options(request.gan_options_json),
+        options(request.autoencoder_options_json),
+    )
+
+
+def generated(patches: Iterable[Generated]) -> list[pb.GeneratedPatch]:
+    return [pb.GeneratedPatch(png=each.png, label=each.label) for each in patches]
 
 
 def project(value: Project) -> pb.Project:
+    learning = value.learning
     return pb.Project(
         name=value.name,
         classes=[pb.Class(id=i, name=name, colour=value.colours[i]) for i, name in enumerate(value.classes)],
         strategy=value.strategy,
         strategy_options_json=json.dumps(value.strategy_options),
-        learner=value.learner,
+        learner=learning.learner,
+        augment=learning.augment,
+        learner_options_json=json.dumps(
+            vars(learning.classifier) if learning.classifier and not learning.joint else {}
+        ),
+        gan_options_json=json.dumps(vars(learning.gan)),
+        autoencoder_options_json=json.dumps(vars(learning.autoencoder)),
         encoder=pb.Encoder(**value.encoder),
         patch_size_px=value.patch_size_px,
         mpp=value.mpp,

@@ -3,7 +3,7 @@
 import colorsys
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import sqlalchemy as sa
@@ -14,10 +14,12 @@ from histoloop.names import checked_name
 from histoloop_server.orchestrator.cut import Cut, checked_scale
 from histoloop_server.orchestrator.database import schema
 from histoloop_server.orchestrator.database.engine import Database, is_repeat
+from histoloop_server.orchestrator.learning import Learning, Wishes
 from histoloop_server.orchestrator.strategies import make_strategy
+from histoloop_server.orchestrator.strategies.strategy import Strategy
+from histoloop_server.recipes import MOST_CLASSES
 from histoloop_server.storage.store import ObjectStore, digest
 
-_MOST_CLASSES = 256
 # Okabe and Ito's colours, which stay apart in the common kinds of colour blindness.
 _COLOURS = ("#d55e00", "#0072b2", "#009e73", "#f0e442", "#cc79a7", "#56b4e9", "#e69f00", "#000000")
 
@@ -28,7 +30,7 @@ class Settings:
     classes: Sequence[str]
     strategy: str
     strategy_options: Mapping[str, Any]
-    learner: str
+    wishes: Wishes
     patch_size_px: int | None
     mpp: float | None
     seed: int
@@ -43,7 +45,7 @@ class Project:
     name: str
     strategy: str
     strategy_options: Mapping[str, Any]
-    learner: str
+    learning: Learning
     encoder: Mapping[str, Any]
     patch_size_px: int
     mpp: float
@@ -58,14 +60,22 @@ class Project:
     def cut(self) -> Cut:
         return Cut(self.encoder["id"], self.patch_size_px, self.mpp)
 
+    @property
+    def trains_in_jobs(self) -> bool:
+        """Whether a model reads pixels, and so can take too long for a call."""
+        return bool(self.learning.classifier or self.learning.augment or self.make_strategy().needs_autoencoder)
+
+    def make_strategy(self) -> Strategy:
+        return make_strategy(self.strategy, self.strategy_options)
+
     def seed_for(self, round_number: int, purpose: str) -> int:
         return int(digest(self.seed, round_number, purpose)[:15], 16)
 
 
 def create(
-    database: Database, request_id: str, settings: Settings, prepare_encoder: Callable[[], Mapping[str, Any]]
+    database: Database, request_id: str, settings: Settings, prepare: Callable[[Learning], Mapping[str, Any]]
 ) -> Project:
-    """Everything else is checked before the encoder, which can take minutes."""
+    """`prepare` fetches the networks and gives the encoder. That can take minutes, so all else is checked first."""
     checked_name("A project's name", settings.name)
     if len(settings.classes) < 2:
         raise InvalidInput(f"A project needs at least two classes to tell apart, and got {list(settings.classes)}.")
@@ -74,11 +84,7 @@ def create(
     strategy = make_strategy(settings.strategy, settings.strategy_options)
     if (normal := vars(strategy).get("normal_class")) and normal not in settings.classes:
         raise InvalidInput(f"The option normal_class is {normal!r}. Give one of: {', '.join(settings.classes)}.")
-    if settings.learner not in strategy.learners:
-        raise InvalidInput(
-            f"The strategy {settings.strategy} has no learner {settings.learner!r}. "
-            f"Choose from: {', '.join(strategy.learners)}."
-        )
+    learning = Learning.resolved(settings.strategy, strategy, settings.wishes)
     patch_size_px, mpp = checked_scale(settings.patch_size_px, settings.mpp)
     if settings.seed >= 2**63:
         raise InvalidInput(f"The seed {settings.seed} is too large. Give one below 2**63.")
@@ -93,7 +99,7 @@ def create(
     with database.read() as connection:
         if exists(connection):
             return by_id(connection, project_id)
-    encoder = prepare_encoder()
+    encoder = prepare(learning)
     with database.write() as connection:
         if not exists(connection):
             connection.execute(
@@ -103,7 +109,7 @@ def create(
                     strategy=settings.strategy,
                     # With their defaults, so that a later release's defaults do not change the project.
                     strategy_options=vars(strategy),
-                    learner=settings.learner,
+                    learning=asdict(learning),
                     encoder=encoder,
                     patch_size_px=patch_size_px,
                     mpp=mpp,
@@ -185,8 +191,8 @@ def _check_class(name: str, others: Sequence[str]) -> None:
         raise InvalidInput(f"{name} is an answer that every project has, and cannot be a class. Leave it out.")
     if name.casefold() in map(str.casefold, others):
         raise AlreadyExists(f"There is already a class {name!r}, in this or another letter case. Choose another name.")
-    if len(others) >= _MOST_CLASSES:
-        raise InvalidInput(f"A project has at most {_MOST_CLASSES} classes. Merge some, or use two projects.")
+    if len(others) >= MOST_CLASSES:
+        raise InvalidInput(f"A project has at most {MOST_CLASSES} classes. Merge some, or use two projects.")
 
 
 def _insert_class(connection: sa.Connection, project_id: str, position: int, name: str) -> None:
@@ -198,4 +204,5 @@ def _insert_class(connection: sa.Connection, project_id: str, position: int, nam
 
 def _project(connection: sa.Connection, row: sa.Row[Any]) -> Project:
     classes = connection.execute(sa.select(schema.classes).filter_by(project_id=row.id).order_by("id")).all()
-    return Project(**row._asdict(), classes=tuple(c.name for c in classes), colours=tuple(c.colour for c in classes))
+    values: dict[str, Any] = row._asdict() | {"learning": Learning.from_record(row.learning)}
+    return Project(**values, classes=tuple(c.name for c in classes), colours=tuple(c.colour for c in classes))

@@ -3,7 +3,8 @@
 import contextlib
 import threading
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, TypeVar
 
 import grpc
 
@@ -12,20 +13,25 @@ from histoloop.v1 import orchestrator_pb2 as pb
 from histoloop.v1 import orchestrator_pb2_grpc as rpc
 from histoloop.v1 import resources_pb2 as resources
 from histoloop.version import __version__
-from histoloop_server.orchestrator import images, imports, labels, leases, manifest, messages, pixels, projects
+from histoloop_server.orchestrator import images, imports, labels, leases, manifest, messages, projects
 from histoloop_server.orchestrator.cut import Cut, checked_scale
 from histoloop_server.orchestrator.database.engine import is_repeat
 from histoloop_server.orchestrator.jobs import records, results
 from histoloop_server.orchestrator.jobs.runner import Jobs
+from histoloop_server.orchestrator.learning import Learning
 from histoloop_server.orchestrator.loop import answers, batches
-from histoloop_server.orchestrator.loop.state import ProjectState, ProjectStates
+from histoloop_server.orchestrator.loop.state import ProjectState, ProjectStates, Untrained
 from histoloop_server.orchestrator.paging import next_token, position_of
 from histoloop_server.orchestrator.patch_id import PatchId
+from histoloop_server.orchestrator.pixels import PixelSource
 from histoloop_server.orchestrator.presence import Presence
+from histoloop_server.orchestrator.strategies import STRATEGIES
+from histoloop_server.orchestrator.training import gallery
 from histoloop_server.orchestrator.workers.features import overview_key
 from histoloop_server.orchestrator.workspace import Workspace
 
 Context = grpc.ServicerContext
+Offer = TypeVar("Offer", pb.NextBatchResponse, pb.FindSimilarResponse, pb.FindOutliersResponse)
 _PAGE = 10_000
 _LARGE_PAGE = 100_000
 _MOST_PICTURES = 64
@@ -67,6 +73,10 @@ class OrchestratorServicer(rpc.OrchestratorServiceServicer):
                 response.workers.add(service=worker.service, problem=str(error))
         return response
 
+    def ListStrategies(self, request: pb.ListStrategiesRequest, context: Context) -> pb.ListStrategiesResponse:
+        found = [pb.Strategy(name=name, learners=kind.learners) for name, kind in STRATEGIES.items()]
+        return pb.ListStrategiesResponse(strategies=found)
+
     def CreateProject(self, request: pb.CreateProjectRequest, context: Context) -> pb.CreateProjectResponse:
         self._jobs.warm_up()
         settings = projects.Settings(
@@ -74,17 +84,18 @@ class OrchestratorServicer(rpc.OrchestratorServiceServicer):
             list(request.classes),
             request.strategy or "focus",
             messages.options(request.strategy_options_json),
-            request.learner or "frozen",
+            messages.wishes(request),
             *_scale(request),
             request.seed,
             not request.skip_quality_control,
         )
-        project = projects.create(
-            self._database,
-            _once(request.request_id),
-            settings,
-            lambda: messages.encoder_record(self._workspace.features.prepare_encoder(request.encoder)),
-        )
+
+        def prepare(learning: Learning) -> Mapping[str, Any]:
+            if learning.classifier and not learning.joint:
+                self._workspace.inference.check_classifier(learning.classifier)
+            return messages.encoder_record(self._workspace.features.prepare_encoder(request.encoder))
+
+        project = projects.create(self._database, _once(request.request_id), settings, prepare)
         return pb.CreateProjectResponse(project=messages.project(project))
 
     def DeleteProject(self, request: pb.DeleteProjectRequest, context: Context) -> pb.DeleteProjectResponse:
@@ -149,6 +160,10 @@ class OrchestratorServicer(rpc.OrchestratorServiceServicer):
         job = self._jobs.submit(_once(request.request_id), "embed", None, sources, Cut(encoder.id, *scale))
         return pb.EmbedResponse(job=self._job(job), encoder=encoder)
 
+    def Train(self, request: pb.TrainRequest, context: Context) -> pb.TrainResponse:
+        job = self._jobs.train(_once(request.request_id), self._state(request.project).snapshot(), request.network)
+        return pb.TrainResponse(job=self._job(job))
+
     def GetJob(self, request: pb.GetJobRequest, context: Context) -> pb.GetJobResponse:
         return pb.GetJobResponse(job=self._job(self._jobs.get(request.job_id, min(_LONGEST_WAIT_S, request.wait_s))))
 
@@ -188,9 +203,11 @@ class OrchestratorServicer(rpc.OrchestratorServiceServicer):
 
     def NextBatch(self, request: pb.NextBatchRequest, context: Context) -> pb.NextBatchResponse:
         holder = leases.Holder(_once(request.request_id), request.annotator, request.client_id)
-        state = self._state(request.project)
-        patches = batches.next_batch(state, request.size, holder, not request.allow_stale, context.is_active)
-        return pb.NextBatchResponse(patches=messages.scored(patches))
+        return self._offer(
+            pb.NextBatchResponse,
+            request.project,
+            lambda state: batches.next_batch(state, request.size, holder, not request.allow_stale, context.is_active),
+        )
 
     def SubmitLabels(self, request: pb.SubmitLabelsRequest, context: Context) -> pb.SubmitLabelsResponse:
         given = {(PatchId.parse(a.patch_id), a.annotator or request.annotator): a.answer for a in request.answers}
@@ -238,20 +255,43 @@ class OrchestratorServicer(rpc.OrchestratorServiceServicer):
         return pb.ListPatchesResponse(parquet=parquet, next_page_token=next_token(start + _LARGE_PAGE, len(rows)))
 
     def ReadPatches(self, request: pb.ReadPatchesRequest, context: Context) -> pb.ReadPatchesResponse:
-        if len(request.patch_ids) > _MOST_PICTURES:
-            raise InvalidInput(f"{len(request.patch_ids)} pictures were asked for. Ask for {_MOST_PICTURES} at a time.")
+        _check_pictures(len(request.patch_ids))
         patches = [PatchId.parse(text) for text in request.patch_ids]
-        cut, known = self._images(request, [patch.image_id for patch in patches])
-        return pb.ReadPatchesResponse(pngs=pixels.read(self._workspace, cut, known, patches, keep=not request.job_id))
+        source = PixelSource(self._workspace, *self._images(request, [patch.image_id for patch in patches]))
+        source.check(patches)
+        if not request.job_id:
+            source.keep(patches)
+        return pb.ReadPatchesResponse(pngs=source.pngs(patches))
 
     def FindSimilar(self, request: pb.FindSimilarRequest, context: Context) -> pb.FindSimilarResponse:
-        patches = batches.similar(self._state(request.project), PatchId.parse(request.patch_id), request.count)
-        return pb.FindSimilarResponse(patches=messages.scored(patches))
+        patch = PatchId.parse(request.patch_id)
+        return self._offer(pb.FindSimilarResponse, request.project, lambda s: batches.similar(s, patch, request.count))
 
     def FindOutliers(self, request: pb.FindOutliersRequest, context: Context) -> pb.FindOutliersResponse:
-        return pb.FindOutliersResponse(
-            patches=messages.scored(batches.outliers(self._state(request.project), request.count))
-        )
+        return self._offer(pb.FindOutliersResponse, request.project, lambda s: batches.outliers(s, request.count))
+
+    def ReconstructPatches(
+        self, request: pb.ReconstructPatchesRequest, context: Context
+    ) -> pb.ReconstructPatchesResponse:
+        _check_pictures(len(request.patch_ids))
+        patches, snapshot = [*map(PatchId.parse, request.patch_ids)], self._state(request.project).snapshot()
+        made = gallery.reconstructions(self._workspace, snapshot, patches, request.network)
+        return pb.ReconstructPatchesResponse(patches=messages.generated(made))
+
+    def GeneratePatches(self, request: pb.GeneratePatchesRequest, context: Context) -> pb.GeneratePatchesResponse:
+        _check_pictures(request.count)
+        numbers = range(request.first, request.first + request.count)
+        made = gallery.samples(self._workspace, self._project(request.project), request.label, request.seed, numbers)
+        return pb.GeneratePatchesResponse(patches=messages.generated(made))
+
+    def _offer(
+        self, response: type[Offer], project_name: str, find: Callable[[ProjectState], list[batches.ScoredPatch]]
+    ) -> Offer:
+        state = self._state(project_name)
+        try:
+            return response(patches=messages.scored(find(state)))
+        except Untrained:
+            return response(training=self._job(self._jobs.train(uuid.uuid4().hex, state.snapshot(), "model")))
 
     def _project(self, name: str) -> projects.Project:
         with self._database.read() as connection:
@@ -285,6 +325,11 @@ class OrchestratorServicer(rpc.OrchestratorServiceServicer):
         # A client must be able to leave even a workspace that has been deleted.
         with contextlib.suppress(SetupError), self._database.write() as connection:
             leases.release_client(connection, client_id)
+
+
+def _check_pictures(count: int) -> None:
+    if count > _MOST_PICTURES:
+        raise InvalidInput(f"{count} pictures were asked for. Ask for {_MOST_PICTURES} at a time.")
 
 
 def _once(request_id: str) -> str:

@@ -15,6 +15,7 @@ from histoloop_server.outliers import neighbours
 from histoloop_server.outliers.coverage import cover
 from histoloop_server.outliers.lof import LocalOutlierFactor
 from histoloop_server.outliers.space import Space
+from histoloop_server.serving.points import pack_points
 from histoloop_server.serving.rows import unpack_rows
 from histoloop_server.storage.store import ObjectStore
 from histoloop_server.storage.tensors import read_arrays, write_arrays
@@ -45,8 +46,9 @@ class OutliersServicer(rpc.OutliersServiceServicer):
 
     def MapVectors(self, request: pb.MapVectorsRequest, context: Context) -> pb.MapVectorsResponse:
         space = self._space(request.space_key)
-        unit = space.unit(unpack_rows(request.rows).read(self._store))
-        return pb.MapVectorsResponse(unit=pack(unit), smooth=pack(space.smooth(unit)))
+        is_stored = request.HasField("rows")
+        embeddings = unpack_rows(request.rows).read(self._store) if is_stored else unpack(request.embeddings)
+        return pb.MapVectorsResponse(points=pack_points(space.points(embeddings)))
 
     def ComputeLof(self, request: pb.ComputeLofRequest, context: Context) -> pb.ComputeLofResponse:
         lof = LocalOutlierFactor(unpack(request.reference), request.neighbours)

@@ -6,6 +6,7 @@ import numpy as np
 
 from histoloop_server.arrays import Floats
 from histoloop_server.outliers.neighbours import nearest_others
+from histoloop_server.points import Points, normalised
 
 _DIMENSIONS = 128
 _MOST_CHANGES = 4096
@@ -13,6 +14,8 @@ _MOST_CHANGES = 4096
 _CHANGE_FLOOR = 0.03
 _OUTLIER_NEIGHBOURS = 10
 _NEIGHBOURS = 5
+# Among identical patches, such as plain glass, distances are mere rounding.
+_LEAST_RADIUS = 0.01
 # In a small pool, that many neighbours would reach into other classes.
 _BANK_ROWS_PER_NEIGHBOUR = 50
 # About √128, so that a component has unit variance and the heads' priors mean the same for every encoder.
@@ -24,6 +27,7 @@ class Space:
     mean: Floats  # (embedding,)
     projection: Floats  # (embedding, dimensions)
     bank: Floats  # (rows, dimensions), of length 1
+    radii: Floats  # (rows,): each bank row's `knn_distance`
 
     @classmethod
     def fit(cls, embeddings: Floats, changes: Floats) -> "Space":
@@ -48,29 +52,35 @@ class Space:
         projection = (shrink @ axes / np.maximum(variances[:kept], 1e-12) ** 0.25 / deviation[:, None]).astype(
             np.float32
         )
-        return cls(mean, projection, _normalised((embeddings - mean) @ projection))
+        bank = normalised((embeddings - mean) @ projection)
+        return cls(mean, projection, bank, _knn_distance(bank, bank))
 
     def unit(self, embeddings: Floats) -> Floats:
-        return _normalised((embeddings - self.mean) @ self.projection)
+        return normalised((embeddings - self.mean) @ self.projection)
 
-    def smooth(self, unit: Floats) -> Floats:
-        """Each vector averaged, half and half, with the mean of its nearest neighbours in the bank."""
+    def points(self, embeddings: Floats) -> Points:
+        """A smooth vector is the unit one averaged, half and half, with the mean of its nearest in the bank.
+
+        Novelty is the distance to those neighbours, against the distance that they have to their own.
+        """
+        unit = self.unit(embeddings)
         k = min(_NEIGHBOURS, len(self.bank) // _BANK_ROWS_PER_NEIGHBOUR)
-        if k:
-            _, neighbours = nearest_others(unit, self.bank, k)
-            unit = _normalised(unit + sum(self.bank[column] for column in neighbours.T) / k)
-        return _SMOOTH_LENGTH * unit
+        if not k:
+            return Points.plain(_SMOOTH_LENGTH * unit)
+        distances, neighbours = nearest_others(unit, self.bank, _OUTLIER_NEIGHBOURS)
+        smooth = normalised(unit + sum(self.bank[column] for column in neighbours.T[:k]) / k)
+        novelty = (distances.mean(axis=1) + _LEAST_RADIUS) / (self.radii[neighbours].mean(axis=1) + _LEAST_RADIUS)
+        return Points(unit, _SMOOTH_LENGTH * smooth, novelty)
 
     def knn_distance(self, unit: Floats) -> Floats:
         """The mean distance to the nearest neighbours in the bank."""
-        k = min(_OUTLIER_NEIGHBOURS, len(self.bank) - 1)
-        return nearest_others(unit, self.bank, k)[0].mean(axis=1) if k else np.zeros(len(unit), np.float32)
+        return _knn_distance(unit, self.bank)
+
+
+def _knn_distance(unit: Floats, bank: Floats) -> Floats:
+    k = min(_OUTLIER_NEIGHBOURS, len(bank) - 1)
+    return nearest_others(unit, bank, k)[0].mean(axis=1) if k else np.zeros(len(unit), np.float32)
 
 
 def _second_moments(rows: Floats) -> Floats:
     return np.asarray(rows.T @ rows, np.float64) / max(1, len(rows))
-
-
-def _normalised(vectors: Floats) -> Floats:
-    unit: Floats = vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
-    return unit

@@ -30,6 +30,8 @@ class ObjectStore(Protocol):
     def local_path(self, key: str) -> Path:
         """A file that holds the object, for libraries that map or stream one."""
 
+    def delete(self, key: str) -> None: ...
+
     def delete_below(self, prefix: str) -> None: ...
 
 
@@ -61,6 +63,9 @@ class FolderStore:
         if not path.is_file():
             raise NotFound(f"The workspace has lost {path}. Restore the workspace from a backup.")
         return path
+
+    def delete(self, key: str) -> None:
+        self._path(key).unlink(missing_ok=True)
 
     def delete_below(self, prefix: str) -> None:
         shutil.rmtree(self._path(prefix), ignore_errors=True)

@@ -48,14 +48,14 @@ class ShardRows:
 
     def read(self, store: ObjectStore) -> Floats:
         """(rows, dimensions), of which there must be at least one."""
-        pieces = [_mapped(store, key)["embeddings"][self.offsets[rows]] for key, rows in self._by_shard()]
+        pieces = [mapped_arrays(store, key)["embeddings"][self.offsets[rows]] for key, rows in self._by_shard()]
         return np.concatenate(pieces)[np.argsort(np.argsort(self.shards, kind="stable"))]
 
     def read_changes(self, store: ObjectStore) -> Floats:
         """How turning changed the embedding, for those rows that were turned, in their order."""
         changes, found = [], []
         for key, rows in self._by_shard():
-            shard = _mapped(store, key)
+            shard = mapped_arrays(store, key)
             rows = rows[np.isin(self.offsets[rows], shard["turned_rows"])]
             turned = shard["turned"][np.searchsorted(shard["turned_rows"], self.offsets[rows])]
             changes.append(turned - shard["embeddings"][self.offsets[rows]])
@@ -68,7 +68,7 @@ class ShardRows:
         return [(self.keys[self.shards[rows[0]]], rows) for rows in groups]
 
 
-def _mapped(store: ObjectStore, key: str) -> dict[str, NDArray[Any]]:
+def mapped_arrays(store: ObjectStore, key: str) -> dict[str, NDArray[Any]]:
     # safetensors itself reads only whole tensors or ranges, and a sample wants a few rows of every shard.
     content = np.asarray(np.memmap(store.local_path(key), np.uint8, "r"))
     start = 8 + int.from_bytes(content[:8].tobytes(), "little")

@@ -4,7 +4,7 @@ import argparse
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
-from histoloop.cli import options
+from histoloop.cli import learning, options
 from histoloop.errors import InvalidInput
 
 if TYPE_CHECKING:
@@ -23,6 +23,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--region", metavar="FILE", help="for one slide: a mask or outlines of the part to use")
     options.add_project(parser)
     options.add_slide_scale(parser)
+    learning.add_arguments(parser)
     options.add_settings(parser)
 
 
@@ -33,7 +34,10 @@ def run(arguments: argparse.Namespace) -> options.Report:
         existing = [project.name for project in client.projects()]
         if arguments.classes and (arguments.project not in existing if arguments.project else not existing):
             name, strategy = arguments.project or _FIRST_NAME, arguments.strategy or "focus"
-            project = client.create_project(name, arguments.classes, strategy=strategy, **options.settings(arguments))
+            learning.check_owners(arguments.option, [strategy])
+            settings = options.settings(arguments) | learning.settings(arguments.option, strategy)
+            settings |= {"strategy": strategy, "learner": arguments.learner or "frozen", "augment": arguments.augment}
+            project = client.create_project(name, arguments.classes, **settings)
         else:
             project = open_project(client, arguments)
             _check_same(client, project, arguments)
@@ -56,8 +60,12 @@ def _check_same(client: "Client", project: "Project", arguments: argparse.Namesp
     """The command that created a project may be run again, but cannot change it."""
     differs = {
         name: getattr(arguments, name) not in (None, getattr(project, name))
-        for name in ("strategy", "patch_size", "mpp")
+        for name in ("strategy", "learner", "patch_size", "mpp")
     }
+    differs["augment"] = arguments.augment is not None and set(arguments.augment) != set(project.augment)
+    learning.check_owners(arguments.option, [project.strategy])
+    for name, given in learning.settings(arguments.option, project.strategy).items():
+        differs[name] = getattr(project, name) | given != getattr(project, name)
     differs["quality_control"] = arguments.no_quality_control and project.quality_control
     if arguments.encoder or arguments.precision:
         differs["encoder"] = client.encoder(options.cut(arguments)["encoder"]).id != project.encoder.id

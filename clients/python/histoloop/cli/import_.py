@@ -22,6 +22,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="map a class or a mask's value; OURS may be empty to leave it out; THEIRS may be empty or *",
     )
     parser.add_argument("--site-map", action="append", default=[], nargs=2, metavar=("SITE", "THEIRS=OURS"))
+    parser.add_argument(
+        "--normal-class", metavar="NAME", help="for masks: a patch has it only if the other classes cover under 5%%"
+    )
     parser.add_argument("--dry-run", action="store_true", help="record nothing, and draw overlays")
     parser.add_argument(
         "--overlays", type=Path, metavar="DIR", help="where to draw them (a dry run's default: overlays)"
@@ -49,6 +52,7 @@ def run(arguments: argparse.Namespace) -> options.Report:
             slide=arguments.slide,
             mapping=dict(arguments.map),
             site_mapping=by_site,
+            normal_class=arguments.normal_class,
             dry_run=arguments.dry_run,
         )
         folder = arguments.overlays or (Path("overlays") if arguments.dry_run else None)

@@ -9,7 +9,7 @@ from pathlib import Path
 from histoloop.cli.options import DEFAULT_WORKSPACE
 from histoloop.client import Client, connect
 from histoloop.errors import Error, InvalidInput, NotFound
-from histoloop.job import AddJob, TableJob
+from histoloop.job import AddJob, TableJob, TrainJob
 from histoloop.project import Project
 from histoloop.records import JobStatus
 from histoloop.transport.embedded import DATABASE_FILE
@@ -52,7 +52,7 @@ def open_project(client: Client, arguments: argparse.Namespace) -> Project:
     return projects[0]
 
 
-def finish(job: AddJob | TableJob) -> JobStatus:
+def finish(job: AddJob | TableJob | TrainJob) -> JobStatus:
     """Ctrl-C stops the job, which would otherwise go on after the command has ended."""
     try:
         return job.finish()

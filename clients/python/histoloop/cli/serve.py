@@ -9,7 +9,7 @@ from histoloop.errors import InvalidInput
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    services = ["orchestrator", "features", "inference", "outliers"]
+    services = ["orchestrator", "features", "inference", "outliers", "generative"]
     parser.add_argument("service", nargs="?", choices=services, default=services[0], help="default: %(default)s")
     parser.add_argument("--port", type=options.positive, default=0, help="default: any free one")
 

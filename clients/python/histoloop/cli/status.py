@@ -24,14 +24,18 @@ def run(arguments: argparse.Namespace) -> options.Report:
         lines += [
             f"Project {project.name}: {status.images:,} images, {status.patches:,} patches, "
             f"{status.answered:,} answered",
-            f"  {project.strategy}; {project.encoder.name}; {project.patch_size} px at {project.mpp:g} µm/px",
+            f"  {project.strategy}, {project.learner}; {project.encoder.name}; "
+            f"{project.patch_size} px at {project.mpp:g} µm/px",
             *(f"  {count:>7,}  {answer}" for answer, count in status.counts.items()),
             *([f"  {status.disputed:>7,}  disputed"] if status.disputed else []),
         ]
-        settings = {name: getattr(project, name) for name in ("name", "strategy", "patch_size", "mpp", "seed")}
+        settings = {
+            name: getattr(project, name) for name in ("name", "strategy", "learner", "patch_size", "mpp", "seed")
+        }
         described.append(settings | {"encoder": asdict(project.encoder)} | asdict(status))
     lines += [
-        f"Job {job.id}: {job.kind}, {job.state}, {job.progress:.0%} of {job.files:,} files, {job.files_failed:,} failed"
+        f"Job {job.id}: {job.kind}, {job.state}, {job.progress:.0%}"
+        + (f" of {job.files:,} files, {job.files_failed:,} failed" if job.files else "")
         for job in jobs[:_JOBS_SHOWN]
     ]
     return options.Report("\n".join(lines) or "No projects yet.", {"projects": described, "jobs": [*map(asdict, jobs)]})

@@ -1,6 +1,5 @@
 """Gathers labels for a project's patches from files, and records them as one import."""
 
-import re
 import warnings
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
@@ -8,20 +7,20 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import shapely
-
 from histoloop.errors import InputWarning, InvalidInput
 from histoloop.exchange import masks, placement
-from histoloop.exchange.annotations import READERS, read_drawing
+from histoloop.exchange.annotations import read_drawing
 from histoloop.exchange.annotations.drawing import Shape
 from histoloop.exchange.class_folders import read_class_folders
 from histoloop.exchange.class_mapping import ClassMap, ClassMapping
 from histoloop.exchange.exports.folders import PATCH_IN_NAME
 from histoloop.exchange.import_report import ImportReport
+from histoloop.exchange.label_folder import NAME_ENDING, annotation_files
+from histoloop.exchange.label_table import place_of, read_labels
 from histoloop.exchange.manifest import some_of
 from histoloop.exchange.results import image_id_of, rectangles_of
 from histoloop.exchange.slide_index import SlideIndex
-from histoloop.exchange.table_reader import SLIDE_HEADINGS, SUFFIXES, Row, read_table
+from histoloop.exchange.table_reader import SUFFIXES, Row
 from histoloop.maps import save_import_overlays
 from histoloop.records import ImageInfo
 
@@ -31,23 +30,22 @@ if TYPE_CHECKING:
 # By patch id and annotator.
 Answers = Mapping[tuple[str, str], str]
 
-_COLUMNS = {
-    "slide": SLIDE_HEADINGS,
-    "label": ("class", "answer"),
-    "annotator": ("reader",),
-    "x": (),
-    "y": (),
-    "size": (),
-    "id": (),
-}
-_NAME_ENDING = re.compile(r"[ _.-]+(masks?|labels?|annotations?)$", re.IGNORECASE)
 _UNNAMED = 'shapes have no class (map "" to give them one)'
 
 
 class LabelImport:
     def __init__(
-        self, project: "Cohort", annotator: str, mapping: ClassMap, site_mapping: Mapping[str, ClassMap], dry_run: bool
+        self,
+        project: "Cohort",
+        annotator: str,
+        mapping: ClassMap,
+        site_mapping: Mapping[str, ClassMap],
+        dry_run: bool,
+        normal_class: str | None,
     ) -> None:
+        if normal_class not in (None, *project.classes):
+            raise InvalidInput(f"The normal class is {normal_class!r}. Give one of: {', '.join(project.classes)}.")
+        self._normal_class = normal_class
         self._project = project
         self._annotator = annotator
         self._dry_run = dry_run
@@ -112,36 +110,20 @@ class LabelImport:
             )
 
     def _read_folder(self, folder: Path) -> None:
-        # Annotations often lie beside their slides, which are then no masks.
-        own = {Path(image.source).resolve() for image in self._slides.images}
-        visible = (
-            file for file in folder.rglob("*") if not any(p.startswith(".") for p in file.relative_to(folder).parts)
-        )
-        files = sorted(file for file in visible if file.is_file())
-        drawn = [file for file in files if file.suffix.lower() in READERS and file.resolve() not in own]
-        # A picture is no mask if outlines of its name were drawn on it, or if it is a tile in a class's folder.
-        stems = {file.with_suffix("") for file in drawn}
-        pictures = [
-            file for file in files if file.suffix.lower() in masks.SUFFIXES and file.with_suffix("") not in stems
-        ]
-        chosen = drawn + [
-            f for f in pictures if f.resolve() not in own and (f.parent == folder or _NAME_ENDING.search(f.stem))
-        ]
+        chosen, has_others = annotation_files(folder, (image.source for image in self._slides.images))
         for file in chosen:
             try:
                 self._read_file(file, None, alone=False)
             except InvalidInput as error:
                 self._problems.append(str(error))
         # A stray file does not keep a folder from being one of class folders.
-        if len(self._problems) == len(chosen) and (
-            not chosen or any(f.parent != folder for f in set(files) - set(chosen))
-        ):
+        if len(self._problems) == len(chosen) and (not chosen or has_others):
             self._read_class_folders(folder)
 
     def _read_file(self, path: Path, slide: str | None, alone: bool) -> None:
         drawing = None if path.suffix.lower() in masks.SUFFIXES else read_drawing(path)
         stem = path.name[: -len(path.suffix)].removesuffix(".ome")
-        names = [slide] if slide else [*(drawing.slide_hints if drawing else ()), stem, _NAME_ENDING.sub("", stem)]
+        names = [slide] if slide else [*(drawing.slide_hints if drawing else ()), stem, NAME_ENDING.sub("", stem)]
         try:
             image = self._slides.find(names)
             if (
@@ -167,6 +149,8 @@ class LabelImport:
         self._place(image, shapes)
 
     def _place(self, image: ImageInfo, shapes: Sequence[Shape]) -> None:
+        if self._normal_class:
+            raise InvalidInput("A normal class sets the rule for masks, and not for outlines or tables. Leave it out.")
         ids = self._patches(image.id)
         by_annotator = defaultdict(list)
         for shape in shapes:
@@ -194,11 +178,15 @@ class LabelImport:
             # Zero is what nobody annotated, unless it is mapped.
             return self._mapping(mask.names(value), image.site, optional=not value)
 
-        self._take(ids, placement.place_mask(mask, frame, answer_of, rectangles_of(ids)), "")
+        if self._normal_class:
+            placed = placement.place_grades(mask, frame, answer_of, rectangles_of(ids), self._normal_class)
+        else:
+            placed = placement.place_mask(mask, frame, answer_of, rectangles_of(ids))
+        self._take(ids, placed, "")
 
     def _read_table(self, path: Path) -> None:
         rows: dict[str, list[Row]] = defaultdict(list)
-        for row in read_table(path, _COLUMNS, ["slide", "label"]):
+        for row in read_labels(path):
             try:
                 image = self._slides.find(
                     [image_id_of(row["id"]) if PATCH_IN_NAME.fullmatch(row["id"]) else "", row["slide"]]
@@ -214,7 +202,7 @@ class LabelImport:
         for image in self._slides.images:
             if image.id in rows:
                 self._place(
-                    image, [Shape((row["label"],), _place_of(row, image), row["annotator"]) for row in rows[image.id]]
+                    image, [Shape((row["label"],), place_of(row, image), row["annotator"]) for row in rows[image.id]]
                 )
 
     def _read_class_folders(self, folder: Path) -> None:
@@ -251,17 +239,3 @@ class LabelImport:
         image = self._slides.find([image_id])
         assert image is not None
         return list(self._project.patches(image)["id"].to_pylist()) if image.mpp else [image.tile_id]
-
-
-def _place_of(row: Row, image: ImageInfo) -> shapely.Polygon | shapely.Point:
-    """A row's square; or its point, which a patch's own corner is too; or all of a tile."""
-    if not (row["x"] or row["y"]):
-        if image.mpp:
-            raise row.error(
-                f"it gives no x and y in the slide {row['slide']}. A whole slide's label belongs in a manifest."
-            )
-        return shapely.box(0, 0, image.width, image.height)
-    x, y, size = row.number("x"), row.number("y"), row.number("size") if row["size"] else 0
-    if size == max(image.patch_width, image.patch_height):
-        return shapely.box(x, y, x + image.patch_width, y + image.patch_height)
-    return shapely.box(x, y, x + size, y + size) if size > 0 else shapely.Point(x, y)

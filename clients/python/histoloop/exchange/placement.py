@@ -10,6 +10,7 @@ import shapely
 from numpy.typing import NDArray
 from shapely.geometry.base import BaseGeometry
 
+from histoloop.answers import ARTIFACT, UNSURE
 from histoloop.exchange.masks import Mask
 
 OUTSIDE = "shapes lie outside their slide"
@@ -23,6 +24,7 @@ _AROUND = np.array([(x, y) for y in (-1, 0, 1) for x in (-1, 0, 1)])
 _NESTED_SHARE = 0.9
 # A shape within a region of another class must cover this much of a patch to take it, which one cell does not.
 _LEAST_FOCUS_SHARE = 0.1
+_LEAST_GRADED_SHARE = 0.05
 
 
 @dataclass
@@ -89,10 +91,7 @@ def place_mask(
 ) -> Placed:
     """As `place_shapes`, from samples of each patch. `frame` is the rectangle that the mask shows."""
     samples = _sampled(mask, frame, rectangles)
-    values: dict[str, list[int]] = defaultdict(list)
-    for value in np.unique(samples[samples >= 0]).tolist():
-        if (answer := answer_of(value)) is not None:
-            values[answer].append(value)
+    values = _values_by_answer(samples, answer_of)
     placed, shares = Placed(), {answer: np.isin(samples, own).mean(axis=1) for answer, own in values.items()}
     for answer, share in shares.items():
         placed.labels |= dict.fromkeys(np.flatnonzero(share > 0.5).tolist(), answer)
@@ -112,9 +111,43 @@ def place_mask(
     return _settled(placed, claims)
 
 
-def _sampled(mask: Mask, frame: Sequence[int], rectangles: NDArray[Any]) -> NDArray[Any]:
+def place_grades(
+    mask: Mask, frame: Sequence[int], answer_of: Callable[[int], str | None], rectangles: NDArray[Any], normal: str
+) -> Placed:
+    """FocAL's rule: the commonest abnormal class if they cover 5% of a patch together, and otherwise the normal one.
+
+    A patch that is over 95% unannotated stays unlabelled, and one that is mostly ARTIFACT or UNSURE is that.
+    """
+    samples = _sampled(mask, frame, rectangles, 2 * MASK_SAMPLES_PER_SIDE)
+    shares = {
+        answer: np.isin(samples, own).mean(axis=1) for answer, own in _values_by_answer(samples, answer_of).items()
+    }
+    grades, placed = [answer for answer in shares if answer not in (normal, ARTIFACT, UNSURE)], Placed()
+    for cell in range(len(rectangles)):
+        share = {answer: own[cell] for answer, own in shares.items()}
+        abnormal = sum(share[grade] for grade in grades)
+        if unusable := [answer for answer in (ARTIFACT, UNSURE) if share.get(answer, 0) > 0.5]:
+            placed.labels[cell] = unusable[0]
+        elif abnormal >= _LEAST_GRADED_SHARE:
+            placed.labels[cell] = max(grades, key=share.__getitem__)
+        elif normal in share and share[normal] > abnormal and abnormal + share[normal] >= _LEAST_GRADED_SHARE:
+            placed.labels[cell] = normal
+    return placed
+
+
+def _values_by_answer(samples: NDArray[Any], answer_of: Callable[[int], str | None]) -> dict[str, list[int]]:
+    values: dict[str, list[int]] = defaultdict(list)
+    for value in np.unique(samples[samples >= 0]).tolist():
+        if (answer := answer_of(value)) is not None:
+            values[answer].append(value)
+    return values
+
+
+def _sampled(
+    mask: Mask, frame: Sequence[int], rectangles: NDArray[Any], per_side: int = MASK_SAMPLES_PER_SIDE
+) -> NDArray[Any]:
     """(rectangles, samples), with −1 beyond the mask."""
-    steps = (np.arange(MASK_SAMPLES_PER_SIDE) + 0.5) / MASK_SAMPLES_PER_SIDE
+    steps = (np.arange(per_side) + 0.5) / per_side
     columns, rows = (
         np.floor((rectangles[:, [axis]] + rectangles[:, [axis + 2]] * steps - frame[axis]) * length / frame[axis + 2])
         .astype(int)

@@ -58,14 +58,32 @@ def learning_curve(
     budget: int,
     batch_size: int,
     only_at: Container[int] | None = None,
+    *,
+    name: str = "",
+    start: int = 0,
 ) -> Iterator[Point]:
-    """A point after each batch, until the budget or the pool is spent. The project must be new."""
+    """A point after each batch, until the budget or the pool is spent. The project must be new.
+
+    The first `start` labels are drawn at random, the same for every strategy. The points carry `name`, or else the
+    strategy's.
+    """
     project.add(list(oracle.answers)).finish()
     originals = [file for files in oracle.corrupted.values() for file in files]
     examine, spent, artifacts = Examiner(project, test, classes, originals), 0, 0
-    while spent < budget and (batch := project.next_batch(min(batch_size, budget - spent))):
-        project.label({patch.id: oracle.answers[patch.source] for patch in batch})
+    batch = _at_random(project, min(start, budget))
+    while spent < budget and (batch := batch or _proposed(project, min(batch_size, budget - spent))):
+        project.label({patch: oracle.answers[source] for patch, source in batch.items()})
         spent += len(batch)
-        artifacts += sum(patch.source in oracle.corrupted for patch in batch)
+        artifacts += sum(source in oracle.corrupted for source in batch.values())
         if only_at is None or spent in only_at:
-            yield Point(project.strategy, project.seed, spent, artifacts, examine())
+            yield Point(name or project.strategy, project.seed, spent, artifacts, examine())
+        batch = {}
+
+
+def _proposed(project: Project, count: int) -> dict[str, str]:
+    return {patch.id: patch.source for patch in project.next_batch(count)}
+
+
+def _at_random(project: Project, count: int) -> dict[str, str]:
+    pool = sorted((image.tile_id, image.source) for image in project.images()) if count else []
+    return dict(pool[position] for position in np.random.default_rng(project.seed).permutation(len(pool))[:count])

@@ -1,6 +1,6 @@
 """What each strategy picked in one run: where in the pool, and the pictures."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -32,10 +32,11 @@ class PoolMap:
     picks: list[Picks]
 
 
-def map_picks(projects: Sequence[Project], oracle: Oracle) -> PoolMap:
+def map_picks(by_name: Mapping[str, Project], oracle: Oracle) -> PoolMap:
     """The projects have the same pool."""
     from sklearn.manifold import TSNE
 
+    projects = list(by_name.values())
     table = projects[0].embed().wait()
     row_of = {patch: row for row, patch in enumerate(table["id"].to_pylist())}
     labelled = [project.labels().to_pylist() for project in projects]
@@ -49,7 +50,7 @@ def map_picks(projects: Sequence[Project], oracle: Oracle) -> PoolMap:
             embeddings
         )
     picks = []
-    for project, own in zip(projects, labelled, strict=True):
+    for (name, project), own in zip(by_name.items(), labelled, strict=True):
         first, last = (
             list(
                 zip(
@@ -60,7 +61,7 @@ def map_picks(projects: Sequence[Project], oracle: Oracle) -> PoolMap:
             )
             for some in (own[:_SHOWN], own[_SHOWN:][-_SHOWN:])
         )
-        picks.append(Picks(project.strategy, places[[row_of[label["id"]] for label in own]], first, last))
+        picks.append(Picks(name, places[[row_of[label["id"]] for label in own]], first, last))
     return PoolMap(
         places[sample], [oracle.answers[source] for source in table["source"].take(sample).to_pylist()], picks
     )

@@ -15,6 +15,7 @@ from histoloop.simulation import figures, summary
 from histoloop.simulation.curve import Point
 from histoloop.simulation.metrics import TITLES
 from histoloop.simulation.picks import PoolMap
+from histoloop.simulation.redrawn import Redrawn
 
 _THUMBNAIL_PX = 84
 _STYLE = """
@@ -23,7 +24,7 @@ h2 { margin: 1.8em 0 .2em } h3 { margin: 1em 0 .3em; font-size: 1em } p { color:
 img { max-width: 100% } .wide { overflow-x: auto; margin-bottom: 1em }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums }
 th, td { padding: .3em .8em; text-align: right; border-bottom: 1px solid #ddd } tr > :first-child { text-align: left }
-.gallery { display: flex; flex-wrap: wrap; gap: 8px }
+.gallery { display: flex; flex-wrap: wrap; gap: 8px; margin-bottom: .8em }
 figure { margin: 0; width: 84px; font-size: 11px; text-align: center; overflow-wrap: anywhere }
 """
 
@@ -34,6 +35,7 @@ def save(
     about: str,
     target: float,
     picks: PoolMap,
+    redrawn: Sequence[Redrawn],
     colours: Mapping[str, str],
     folder: Path,
 ) -> list[Path]:
@@ -76,6 +78,11 @@ def save(
         _section("The picks", "The first seed's first and last, with their answers."),
         *(f"<h3>{html.escape(own.strategy)}</h3>{_gallery(own.first)}{_gallery(own.last)}" for own in picks.picks),
     ]
+    if redrawn:
+        sections.append(_section("Reconstructions", "The first seed's. Generated patches are never evaluated on."))
+    for own in redrawn:
+        rows = (f"<p>{heading}</p>{_gallery(pictures)}" for heading, pictures in own.rows.items())
+        sections += [f"<h3>{html.escape(own.name)}</h3>", *rows]
     head = f'<!doctype html><html lang="en"><meta charset="utf-8"><title>{html.escape(title)}</title>'
     table = write_table([summary.as_table(points)], folder / "curves.csv", "csv")
     (folder / "curves.png").write_bytes(curve)
@@ -115,6 +122,6 @@ def _gallery(picks: Sequence[tuple[bytes, str]]) -> str:
     for png, answer in picks:
         (picture := Image.open(io.BytesIO(png))).thumbnail((2 * _THUMBNAIL_PX,) * 2)
         picture.save(jpeg := io.BytesIO(), "JPEG", quality=85)
-        shown = _picture(jpeg.getvalue(), "a picked patch", _THUMBNAIL_PX, "jpeg")
+        shown = _picture(jpeg.getvalue(), "a patch", _THUMBNAIL_PX, "jpeg")
         items.append(f"<figure>{shown}<figcaption>{html.escape(answer)}</figcaption></figure>")
     return f'<div class="gallery">{"".join(items)}</div>'

@@ -411,7 +411,10 @@ class CutPatchesRequest(_message.Message):
 
     REGIONS_FIELD_NUMBER: _builtins.int
     PATCH_SIZE_PX_FIELD_NUMBER: _builtins.int
+    SIDE_PX_FIELD_NUMBER: _builtins.int
     patch_size_px: _builtins.int
+    side_px: _builtins.int
+    """If not 0, they are resized to this and come as `patches`."""
     @_builtins.property
     def regions(self) -> _containers.RepeatedCompositeFieldContainer[Global___Regions]: ...
     def __init__(
@@ -419,10 +422,11 @@ class CutPatchesRequest(_message.Message):
         *,
         regions: _abc.Iterable[Global___Regions] | None = ...,
         patch_size_px: _builtins.int = ...,
+        side_px: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["patch_size_px", b"patch_size_px", "regions", b"regions"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["patch_size_px", b"patch_size_px", "regions", b"regions", "side_px", b"side_px"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -436,20 +440,77 @@ class CutPatchesResponse(_message.Message):
 
     PNGS_FIELD_NUMBER: _builtins.int
     FAILURES_FIELD_NUMBER: _builtins.int
+    PATCHES_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def pngs(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]: ...
     @_builtins.property
     def failures(self) -> _containers.RepeatedCompositeFieldContainer[Global___FileFailure]: ...
+    @_builtins.property
+    def patches(self) -> _tensor_pb2.Tensor:
+        """uint8 (patches, side, side, 3)."""
+
     def __init__(
         self,
         *,
         pngs: _abc.Iterable[_builtins.bytes] | None = ...,
         failures: _abc.Iterable[Global___FileFailure] | None = ...,
+        patches: _tensor_pb2.Tensor | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["patches", b"patches"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["failures", b"failures", "pngs", b"pngs"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["failures", b"failures", "patches", b"patches", "pngs", b"pngs"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___CutPatchesResponse: _TypeAlias = CutPatchesResponse  # noqa: Y015
+
+@_typing.final
+class EmbedPicturesRequest(_message.Message):
+    """Pictures to embed."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ENCODER_ID_FIELD_NUMBER: _builtins.int
+    PICTURES_FIELD_NUMBER: _builtins.int
+    encoder_id: _builtins.str
+    @_builtins.property
+    def pictures(self) -> _tensor_pb2.Tensor:
+        """uint8 (pictures, side, side, 3)."""
+
+    def __init__(
+        self,
+        *,
+        encoder_id: _builtins.str = ...,
+        pictures: _tensor_pb2.Tensor | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["pictures", b"pictures"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["encoder_id", b"encoder_id", "pictures", b"pictures"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___EmbedPicturesRequest: _TypeAlias = EmbedPicturesRequest  # noqa: Y015
+
+@_typing.final
+class EmbedPicturesResponse(_message.Message):
+    """Their embeddings."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    EMBEDDINGS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def embeddings(self) -> _tensor_pb2.Tensor:
+        """float32 (pictures, dimensions)."""
+
+    def __init__(
+        self,
+        *,
+        embeddings: _tensor_pb2.Tensor | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["embeddings", b"embeddings"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["embeddings", b"embeddings"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___EmbedPicturesResponse: _TypeAlias = EmbedPicturesResponse  # noqa: Y015

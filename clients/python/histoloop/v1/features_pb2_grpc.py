@@ -65,6 +65,11 @@ class FeaturesServiceStub:
                 request_serializer=histoloop_dot_v1_dot_features__pb2.CutPatchesRequest.SerializeToString,
                 response_deserializer=histoloop_dot_v1_dot_features__pb2.CutPatchesResponse.FromString,
                 _registered_method=True)
+        self.EmbedPictures = channel.unary_unary(
+                '/histoloop.v1.FeaturesService/EmbedPictures',
+                request_serializer=histoloop_dot_v1_dot_features__pb2.EmbedPicturesRequest.SerializeToString,
+                response_deserializer=histoloop_dot_v1_dot_features__pb2.EmbedPicturesResponse.FromString,
+                _registered_method=True)
 
 
 class FeaturesServiceServicer:
@@ -113,6 +118,13 @@ class FeaturesServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def EmbedPictures(self, request, context):
+        """Embeds pictures that are in no file, such as augmented or generated ones.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_FeaturesServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -145,6 +157,11 @@ def add_FeaturesServiceServicer_to_server(servicer, server):
                     servicer.CutPatches,
                     request_deserializer=histoloop_dot_v1_dot_features__pb2.CutPatchesRequest.FromString,
                     response_serializer=histoloop_dot_v1_dot_features__pb2.CutPatchesResponse.SerializeToString,
+            ),
+            'EmbedPictures': grpc.unary_unary_rpc_method_handler(
+                    servicer.EmbedPictures,
+                    request_deserializer=histoloop_dot_v1_dot_features__pb2.EmbedPicturesRequest.FromString,
+                    response_serializer=histoloop_dot_v1_dot_features__pb2.EmbedPicturesResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -310,6 +327,33 @@ class FeaturesService:
             '/histoloop.v1.FeaturesService/CutPatches',
             histoloop_dot_v1_dot_features__pb2.CutPatchesRequest.SerializeToString,
             histoloop_dot_v1_dot_features__pb2.CutPatchesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def EmbedPictures(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/histoloop.v1.FeaturesService/EmbedPictures',
+            histoloop_dot_v1_dot_features__pb2.EmbedPicturesRequest.SerializeToString,
+            histoloop_dot_v1_dot_features__pb2.EmbedPicturesResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -28,6 +28,8 @@ class FeaturesServiceStub:
     """Embeds patches, scores their quality and stores them as one shard, unless that shard exists."""
     CutPatches: _grpc.UnaryUnaryMultiCallable[_features_pb2.CutPatchesRequest, _features_pb2.CutPatchesResponse]
     """Cuts patches out of their files."""
+    EmbedPictures: _grpc.UnaryUnaryMultiCallable[_features_pb2.EmbedPicturesRequest, _features_pb2.EmbedPicturesResponse]
+    """Embeds pictures that are in no file, such as augmented or generated ones."""
 
 class FeaturesServiceServicer(metaclass=_abc_1.ABCMeta):
     """Turns images into patches, pixels and embeddings. It never trains. Any call may be repeated."""
@@ -79,5 +81,13 @@ class FeaturesServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _grpc.ServicerContext,
     ) -> _features_pb2.CutPatchesResponse:
         """Cuts patches out of their files."""
+
+    @_abc_1.abstractmethod
+    def EmbedPictures(
+        self,
+        request: _features_pb2.EmbedPicturesRequest,
+        context: _grpc.ServicerContext,
+    ) -> _features_pb2.EmbedPicturesResponse:
+        """Embeds pictures that are in no file, such as augmented or generated ones."""
 
 def add_FeaturesServiceServicer_to_server(servicer: FeaturesServiceServicer, server: _grpc.Server) -> None: ...

@@ -23,9 +23,10 @@ _sym_db = _symbol_database.Default()
 
 
 from histoloop.v1 import tensor_pb2 as histoloop_dot_v1_dot_tensor__pb2
+from histoloop.v1 import training_pb2 as histoloop_dot_v1_dot_training__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1chistoloop/v1/inference.proto\x12\x0chistoloop.v1\x1a\x19histoloop/v1/tensor.proto\"\x1b\n\x19GetInferenceDeviceRequest\",\n\x1aGetInferenceDeviceResponse\x12\x0e\n\x06\x64\x65vice\x18\x01 \x01(\t\"\xa1\x02\n\x0e\x46itHeadRequest\x12\x0c\n\x04head\x18\x01 \x01(\t\x12:\n\x07options\x18\x02 \x03(\x0b\x32).histoloop.v1.FitHeadRequest.OptionsEntry\x12%\n\x07vectors\x18\x03 \x01(\x0b\x32\x14.histoloop.v1.Tensor\x12$\n\x06labels\x18\x04 \x01(\x0b\x32\x14.histoloop.v1.Tensor\x12(\n\nunlabelled\x18\x05 \x01(\x0b\x32\x14.histoloop.v1.Tensor\x12\x0c\n\x04seed\x18\x06 \x01(\x04\x12\x10\n\x08head_key\x18\x07 \x01(\t\x1a.\n\x0cOptionsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\"\x11\n\x0f\x46itHeadResponse\"k\n\x0cScoreRequest\x12\x10\n\x08head_key\x18\x01 \x01(\t\x12%\n\x07vectors\x18\x02 \x01(\x0b\x32\x14.histoloop.v1.Tensor\x12\x13\n\x0b\x63lass_count\x18\x03 \x01(\x05\x12\r\n\x05names\x18\x04 \x03(\t\"\x8d\x01\n\rScoreResponse\x12\x37\n\x06scores\x18\x01 \x03(\x0b\x32\'.histoloop.v1.ScoreResponse.ScoresEntry\x1a\x43\n\x0bScoresEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12#\n\x05value\x18\x02 \x01(\x0b\x32\x14.histoloop.v1.Tensor:\x02\x38\x01\"\x82\x01\n\x08Schedule\x12\x0e\n\x06\x65pochs\x18\x01 \x01(\x05\x12\x12\n\nbatch_size\x18\x02 \x01(\x05\x12\x15\n\rlearning_rate\x18\x03 \x01(\x01\x12\x10\n\x08halvings\x18\x04 \x01(\x05\x12\x10\n\x08\x62\x61lanced\x18\x05 \x01(\x08\x12\x17\n\x0f\x65nough_accuracy\x18\x06 \x01(\x01\"\xed\x01\n\x13\x44iscriminateRequest\x12&\n\x08labelled\x18\x01 \x01(\x0b\x32\x14.histoloop.v1.Tensor\x12(\n\nunlabelled\x18\x02 \x01(\x0b\x32\x14.histoloop.v1.Tensor\x12%\n\x07queries\x18\x03 \x01(\x0b\x32\x14.histoloop.v1.Tensor\x12(\n\x08schedule\x18\x04 \x01(\x0b\x32\x16.histoloop.v1.Schedule\x12%\n\x07weights\x18\x05 \x01(\x0b\x32\x14.histoloop.v1.Tensor\x12\x0c\n\x04seed\x18\x06 \x01(\x04\"c\n\x14\x44iscriminateResponse\x12$\n\x06logits\x18\x01 \x01(\x0b\x32\x14.histoloop.v1.Tensor\x12%\n\x07weights\x18\x02 \x01(\x0b\x32\x14.histoloop.v1.Tensor2\xdc\x02\n\x10InferenceService\x12g\n\x12GetInferenceDevice\x12\'.histoloop.v1.GetInferenceDeviceRequest\x1a(.histoloop.v1.GetInferenceDeviceResponse\x12\x46\n\x07\x46itHead\x12\x1c.histoloop.v1.FitHeadRequest\x1a\x1d.histoloop.v1.FitHeadResponse\x12@\n\x05Score\x12\x1a.histoloop.v1.ScoreRequest\x1a\x1b.histoloop.v1.ScoreResponse\x12U\n\x0c\x44iscriminate\x12!.histoloop.v1.DiscriminateRequest\x1a\".histoloop.v1.DiscriminateResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1chistoloop/v1/inference.proto\x12\x0chistoloop.v1\x1a\x19histoloop/v1/tensor.proto\x1a\x1bhistoloop/v1/training.proto\"\x1b\n\x19GetInferenceDeviceRequest\",\n\x1aGetInferenceDeviceResponse\x12\x0e\n\x06\x64\x65vice\x18\x01 \x01(\t\"\xb7\x02\n\x0e\x46itHeadRequest\x12\x0c\n\x04head\x18\x01 \x01(\t\x12:\n\x07options\x18\x02 \x03(\x0b\x32).histoloop.v1.FitHeadRequest.OptionsEntry\x12&\n\x08labelled\x18\x03 \x01(\x0b\x32\x14.histoloop.v1.Points\x12$\n\x06labels\x18\x04 \x01(\x0b\x32\x14.histoloop.v1.Tensor\x12(\n\nunlabelled\x18\x05 \x01(\x0b\x32\x14.histoloop.v1.Points\x12\x0c\n\x04seed\x18\x06 \x01(\x04\x12\x10\n\x08head_key\x18\x07 \x01(\t\x12\x13\n\x0blabel_count\x18\x08 \x01(\x03\x1a.\n\x0cOptionsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\"\x11\n\x0f\x46itHeadResponse\"j\n\x0cScoreRequest\x12\x10\n\x08head_key\x18\x01 \x01(\t\x12$\n\x06points\x18\x02 \x01(\x0b\x32\x14.histoloop.v1.Points\x12\x13\n\x0b\x63lass_count\x18\x03 \x01(\x05\x12\r\n\x05names\x18\x04 \x03(\t\"\x8d\x01\n\rScoreResponse\x12\x37\n\x06scores\x18\x01 \x03(\x0b\x32\'.histoloop.v1.ScoreResponse.ScoresEntry\x1a\x43\n\x0bScoresEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12#\n\x05value\x18\x02 \x01(\x0b\x32\x14.histoloop.v1.Tensor:\x02\x38\x01\"\x82\x01\n\x08Schedule\x12\x0e\n\x06\x65pochs\x18\x01 \x01(\x05\x12\x12\n\nbatch_size\x18\x02 \x01(\x05\x12\x15\n\rlearning_rate\x18\x03 \x01(\x01\x12\x10\n\x08halvings\x18\x04 \x01(\x05\x12\x10\n\x08\x62\x61lanced\x18\x05 \x01(\x08\x12\x17\n\x0f\x65nough_accuracy\x18\x06 \x01(\x01\"\xed\x01\n\x13\x44iscriminateRequest\x12&\n\x08labelled\x18\x01 \x01(\x0b\x32\x14.histoloop.v1.Tensor\x12(\n\nunlabelled\x18\x02 \x01(\x0b\x32\x14.histoloop.v1.Tensor\x12%\n\x07queries\x18\x03 \x01(\x0b\x32\x14.histoloop.v1.Tensor\x12(\n\x08schedule\x18\x04 \x01(\x0b\x32\x16.histoloop.v1.Schedule\x12%\n\x07weights\x18\x05 \x01(\x0b\x32\x14.histoloop.v1.Tensor\x12\x0c\n\x04seed\x18\x06 \x01(\x04\"c\n\x14\x44iscriminateResponse\x12$\n\x06logits\x18\x01 \x01(\x0b\x32\x14.histoloop.v1.Tensor\x12%\n\x07weights\x18\x02 \x01(\x0b\x32\x14.histoloop.v1.Tensor\"-\n\x16\x43heckClassifierRequest\x12\x13\n\x0brecipe_json\x18\x01 \x01(\t\"\x19\n\x17\x43heckClassifierResponse\"B\n\x16TrainClassifierRequest\x12(\n\x08training\x18\x01 \x01(\x0b\x32\x16.histoloop.v1.Training\",\n\x17TrainClassifierResponse\x12\x11\n\tnext_step\x18\x01 \x01(\x03\"U\n\x0f\x44rawHeadRequest\x12\x30\n\nclassifier\x18\x01 \x01(\x0b\x32\x1c.histoloop.v1.TrainedNetwork\x12\x10\n\x08head_key\x18\x02 \x01(\t\"\x12\n\x10\x44rawHeadResponse\"i\n\x0e\x45xtractRequest\x12\x30\n\nclassifier\x18\x01 \x01(\x0b\x32\x1c.histoloop.v1.TrainedNetwork\x12%\n\x07patches\x18\x02 \x01(\x0b\x32\x14.histoloop.v1.Tensor\"9\n\x0f\x45xtractResponse\x12&\n\x08\x66\x65\x61tures\x18\x01 \x01(\x0b\x32\x14.histoloop.v1.Tensor2\xaf\x05\n\x10InferenceService\x12g\n\x12GetInferenceDevice\x12\'.histoloop.v1.GetInferenceDeviceRequest\x1a(.histoloop.v1.GetInferenceDeviceResponse\x12\x46\n\x07\x46itHead\x12\x1c.histoloop.v1.FitHeadRequest\x1a\x1d.histoloop.v1.FitHeadResponse\x12@\n\x05Score\x12\x1a.histoloop.v1.ScoreRequest\x1a\x1b.histoloop.v1.ScoreResponse\x12U\n\x0c\x44iscriminate\x12!.histoloop.v1.DiscriminateRequest\x1a\".histoloop.v1.DiscriminateResponse\x12^\n\x0f\x43heckClassifier\x12$.histoloop.v1.CheckClassifierRequest\x1a%.histoloop.v1.CheckClassifierResponse\x12^\n\x0fTrainClassifier\x12$.histoloop.v1.TrainClassifierRequest\x1a%.histoloop.v1.TrainClassifierResponse\x12I\n\x08\x44rawHead\x12\x1d.histoloop.v1.DrawHeadRequest\x1a\x1e.histoloop.v1.DrawHeadResponse\x12\x46\n\x07\x45xtract\x12\x1c.histoloop.v1.ExtractRequest\x1a\x1d.histoloop.v1.ExtractResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -36,28 +37,44 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_FITHEADREQUEST_OPTIONSENTRY']._serialized_options = b'8\001'
   _globals['_SCORERESPONSE_SCORESENTRY']._loaded_options = None
   _globals['_SCORERESPONSE_SCORESENTRY']._serialized_options = b'8\001'
-  _globals['_GETINFERENCEDEVICEREQUEST']._serialized_start=73
-  _globals['_GETINFERENCEDEVICEREQUEST']._serialized_end=100
-  _globals['_GETINFERENCEDEVICERESPONSE']._serialized_start=102
-  _globals['_GETINFERENCEDEVICERESPONSE']._serialized_end=146
-  _globals['_FITHEADREQUEST']._serialized_start=149
-  _globals['_FITHEADREQUEST']._serialized_end=438
-  _globals['_FITHEADREQUEST_OPTIONSENTRY']._serialized_start=392
-  _globals['_FITHEADREQUEST_OPTIONSENTRY']._serialized_end=438
-  _globals['_FITHEADRESPONSE']._serialized_start=440
-  _globals['_FITHEADRESPONSE']._serialized_end=457
-  _globals['_SCOREREQUEST']._serialized_start=459
-  _globals['_SCOREREQUEST']._serialized_end=566
-  _globals['_SCORERESPONSE']._serialized_start=569
-  _globals['_SCORERESPONSE']._serialized_end=710
-  _globals['_SCORERESPONSE_SCORESENTRY']._serialized_start=643
-  _globals['_SCORERESPONSE_SCORESENTRY']._serialized_end=710
-  _globals['_SCHEDULE']._serialized_start=713
-  _globals['_SCHEDULE']._serialized_end=843
-  _globals['_DISCRIMINATEREQUEST']._serialized_start=846
-  _globals['_DISCRIMINATEREQUEST']._serialized_end=1083
-  _globals['_DISCRIMINATERESPONSE']._serialized_start=1085
-  _globals['_DISCRIMINATERESPONSE']._serialized_end=1184
-  _globals['_INFERENCESERVICE']._serialized_start=1187
-  _globals['_INFERENCESERVICE']._serialized_end=1535
+  _globals['_GETINFERENCEDEVICEREQUEST']._serialized_start=102
+  _globals['_GETINFERENCEDEVICEREQUEST']._serialized_end=129
+  _globals['_GETINFERENCEDEVICERESPONSE']._serialized_start=131
+  _globals['_GETINFERENCEDEVICERESPONSE']._serialized_end=175
+  _globals['_FITHEADREQUEST']._serialized_start=178
+  _globals['_FITHEADREQUEST']._serialized_end=489
+  _globals['_FITHEADREQUEST_OPTIONSENTRY']._serialized_start=443
+  _globals['_FITHEADREQUEST_OPTIONSENTRY']._serialized_end=489
+  _globals['_FITHEADRESPONSE']._serialized_start=491
+  _globals['_FITHEADRESPONSE']._serialized_end=508
+  _globals['_SCOREREQUEST']._serialized_start=510
+  _globals['_SCOREREQUEST']._serialized_end=616
+  _globals['_SCORERESPONSE']._serialized_start=619
+  _globals['_SCORERESPONSE']._serialized_end=760
+  _globals['_SCORERESPONSE_SCORESENTRY']._serialized_start=693
+  _globals['_SCORERESPONSE_SCORESENTRY']._serialized_end=760
+  _globals['_SCHEDULE']._serialized_start=763
+  _globals['_SCHEDULE']._serialized_end=893
+  _globals['_DISCRIMINATEREQUEST']._serialized_start=896
+  _globals['_DISCRIMINATEREQUEST']._serialized_end=1133
+  _globals['_DISCRIMINATERESPONSE']._serialized_start=1135
+  _globals['_DISCRIMINATERESPONSE']._serialized_end=1234
+  _globals['_CHECKCLASSIFIERREQUEST']._serialized_start=1236
+  _globals['_CHECKCLASSIFIERREQUEST']._serialized_end=1281
+  _globals['_CHECKCLASSIFIERRESPONSE']._serialized_start=1283
+  _globals['_CHECKCLASSIFIERRESPONSE']._serialized_end=1308
+  _globals['_TRAINCLASSIFIERREQUEST']._serialized_start=1310
+  _globals['_TRAINCLASSIFIERREQUEST']._serialized_end=1376
+  _globals['_TRAINCLASSIFIERRESPONSE']._serialized_start=1378
+  _globals['_TRAINCLASSIFIERRESPONSE']._serialized_end=1422
+  _globals['_DRAWHEADREQUEST']._serialized_start=1424
+  _globals['_DRAWHEADREQUEST']._serialized_end=1509
+  _globals['_DRAWHEADRESPONSE']._serialized_start=1511
+  _globals['_DRAWHEADRESPONSE']._serialized_end=1529
+  _globals['_EXTRACTREQUEST']._serialized_start=1531
+  _globals['_EXTRACTREQUEST']._serialized_end=1636
+  _globals['_EXTRACTRESPONSE']._serialized_start=1638
+  _globals['_EXTRACTRESPONSE']._serialized_end=1695
+  _globals['_INFERENCESERVICE']._serialized_start=1698
+  _globals['_INFERENCESERVICE']._serialized_end=2385
 # @@protoc_insertion_point(module_scope)

@@ -8,6 +8,7 @@ from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
 from histoloop.v1 import tensor_pb2 as _tensor_pb2
+from histoloop.v1 import training_pb2 as _training_pb2
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -85,45 +86,47 @@ class FitHeadRequest(_message.Message):
 
     HEAD_FIELD_NUMBER: _builtins.int
     OPTIONS_FIELD_NUMBER: _builtins.int
-    VECTORS_FIELD_NUMBER: _builtins.int
+    LABELLED_FIELD_NUMBER: _builtins.int
     LABELS_FIELD_NUMBER: _builtins.int
     UNLABELLED_FIELD_NUMBER: _builtins.int
     SEED_FIELD_NUMBER: _builtins.int
     HEAD_KEY_FIELD_NUMBER: _builtins.int
+    LABEL_COUNT_FIELD_NUMBER: _builtins.int
     head: _builtins.str
     """"laplace", "variational" or "trees"."""
     seed: _builtins.int
     head_key: _builtins.str
+    label_count: _builtins.int
+    """The real labels that the labelled points stand for. Augmented copies do not add to their weight."""
     @_builtins.property
     def options(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]:
         """Settings of that head, by name."""
 
     @_builtins.property
-    def vectors(self) -> _tensor_pb2.Tensor:
-        """float32 (labelled, dimensions)."""
-
+    def labelled(self) -> _tensor_pb2.Points: ...
     @_builtins.property
     def labels(self) -> _tensor_pb2.Tensor:
         """int32 (labelled,): class positions. There may be none, or only one class."""
 
     @_builtins.property
-    def unlabelled(self) -> _tensor_pb2.Tensor:
-        """float32 (unlabelled, dimensions): a sample of the pool, for self-training."""
+    def unlabelled(self) -> _tensor_pb2.Points:
+        """A sample of the pool, for self-training."""
 
     def __init__(
         self,
         *,
         head: _builtins.str = ...,
         options: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
-        vectors: _tensor_pb2.Tensor | None = ...,
+        labelled: _tensor_pb2.Points | None = ...,
         labels: _tensor_pb2.Tensor | None = ...,
-        unlabelled: _tensor_pb2.Tensor | None = ...,
+        unlabelled: _tensor_pb2.Points | None = ...,
         seed: _builtins.int = ...,
         head_key: _builtins.str = ...,
+        label_count: _builtins.int = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["labels", b"labels", "unlabelled", b"unlabelled", "vectors", b"vectors"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["labelled", b"labelled", "labels", b"labels", "unlabelled", b"unlabelled"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["head", b"head", "head_key", b"head_key", "labels", b"labels", "options", b"options", "seed", b"seed", "unlabelled", b"unlabelled", "vectors", b"vectors"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["head", b"head", "head_key", b"head_key", "label_count", b"label_count", "labelled", b"labelled", "labels", b"labels", "options", b"options", "seed", b"seed", "unlabelled", b"unlabelled"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -148,21 +151,19 @@ Global___FitHeadResponse: _TypeAlias = FitHeadResponse  # noqa: Y015
 
 @_typing.final
 class ScoreRequest(_message.Message):
-    """Vectors to score."""
+    """Points to score."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
     HEAD_KEY_FIELD_NUMBER: _builtins.int
-    VECTORS_FIELD_NUMBER: _builtins.int
+    POINTS_FIELD_NUMBER: _builtins.int
     CLASS_COUNT_FIELD_NUMBER: _builtins.int
     NAMES_FIELD_NUMBER: _builtins.int
     head_key: _builtins.str
     class_count: _builtins.int
     """May exceed the number that the head was fitted with, as classes can be added."""
     @_builtins.property
-    def vectors(self) -> _tensor_pb2.Tensor:
-        """float32 (rows, dimensions)."""
-
+    def points(self) -> _tensor_pb2.Points: ...
     @_builtins.property
     def names(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Per class: "probabilities", "epistemic_by_class", "aleatoric_by_class", "votes".
@@ -173,13 +174,13 @@ class ScoreRequest(_message.Message):
         self,
         *,
         head_key: _builtins.str = ...,
-        vectors: _tensor_pb2.Tensor | None = ...,
+        points: _tensor_pb2.Points | None = ...,
         class_count: _builtins.int = ...,
         names: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["vectors", b"vectors"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["points", b"points"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["class_count", b"class_count", "head_key", b"head_key", "names", b"names", "vectors", b"vectors"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["class_count", b"class_count", "head_key", b"head_key", "names", b"names", "points", b"points"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -339,3 +340,178 @@ class DiscriminateResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___DiscriminateResponse: _TypeAlias = DiscriminateResponse  # noqa: Y015
+
+@_typing.final
+class CheckClassifierRequest(_message.Message):
+    """A recipe to try."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RECIPE_JSON_FIELD_NUMBER: _builtins.int
+    recipe_json: _builtins.str
+    def __init__(
+        self,
+        *,
+        recipe_json: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["recipe_json", b"recipe_json"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CheckClassifierRequest: _TypeAlias = CheckClassifierRequest  # noqa: Y015
+
+@_typing.final
+class CheckClassifierResponse(_message.Message):
+    """Confirms that it can be trained."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CheckClassifierResponse: _TypeAlias = CheckClassifierResponse  # noqa: Y015
+
+@_typing.final
+class TrainClassifierRequest(_message.Message):
+    """The stretch to run."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TRAINING_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def training(self) -> _training_pb2.Training: ...
+    def __init__(
+        self,
+        *,
+        training: _training_pb2.Training | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["training", b"training"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["training", b"training"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___TrainClassifierRequest: _TypeAlias = TrainClassifierRequest  # noqa: Y015
+
+@_typing.final
+class TrainClassifierResponse(_message.Message):
+    """How far it got."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NEXT_STEP_FIELD_NUMBER: _builtins.int
+    next_step: _builtins.int
+    def __init__(
+        self,
+        *,
+        next_step: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["next_step", b"next_step"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___TrainClassifierResponse: _TypeAlias = TrainClassifierResponse  # noqa: Y015
+
+@_typing.final
+class DrawHeadRequest(_message.Message):
+    """Names the classifier, and where its head's draws go."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CLASSIFIER_FIELD_NUMBER: _builtins.int
+    HEAD_KEY_FIELD_NUMBER: _builtins.int
+    head_key: _builtins.str
+    @_builtins.property
+    def classifier(self) -> _training_pb2.TrainedNetwork: ...
+    def __init__(
+        self,
+        *,
+        classifier: _training_pb2.TrainedNetwork | None = ...,
+        head_key: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["classifier", b"classifier"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["classifier", b"classifier", "head_key", b"head_key"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DrawHeadRequest: _TypeAlias = DrawHeadRequest  # noqa: Y015
+
+@_typing.final
+class DrawHeadResponse(_message.Message):
+    """Confirms that the head is stored."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DrawHeadResponse: _TypeAlias = DrawHeadResponse  # noqa: Y015
+
+@_typing.final
+class ExtractRequest(_message.Message):
+    """Patches to read."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CLASSIFIER_FIELD_NUMBER: _builtins.int
+    PATCHES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def classifier(self) -> _training_pb2.TrainedNetwork: ...
+    @_builtins.property
+    def patches(self) -> _tensor_pb2.Tensor:
+        """uint8 (n, scales, side, side, 3)."""
+
+    def __init__(
+        self,
+        *,
+        classifier: _training_pb2.TrainedNetwork | None = ...,
+        patches: _tensor_pb2.Tensor | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["classifier", b"classifier", "patches", b"patches"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["classifier", b"classifier", "patches", b"patches"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ExtractRequest: _TypeAlias = ExtractRequest  # noqa: Y015
+
+@_typing.final
+class ExtractResponse(_message.Message):
+    """Their features."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FEATURES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def features(self) -> _tensor_pb2.Tensor:
+        """float32 (n, 128)."""
+
+    def __init__(
+        self,
+        *,
+        features: _tensor_pb2.Tensor | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["features", b"features"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["features", b"features"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ExtractResponse: _TypeAlias = ExtractResponse  # noqa: Y015

@@ -26,7 +26,7 @@ if _version_not_supported:
 
 
 class InferenceServiceStub:
-    """Fits Bayesian heads and reduces their Monte Carlo draws to scores. Any call may be repeated.
+    """Fits heads and end-to-end classifiers, and reduces their Monte Carlo draws to scores. Any call may be repeated.
     """
 
     def __init__(self, channel):
@@ -55,10 +55,30 @@ class InferenceServiceStub:
                 request_serializer=histoloop_dot_v1_dot_inference__pb2.DiscriminateRequest.SerializeToString,
                 response_deserializer=histoloop_dot_v1_dot_inference__pb2.DiscriminateResponse.FromString,
                 _registered_method=True)
+        self.CheckClassifier = channel.unary_unary(
+                '/histoloop.v1.InferenceService/CheckClassifier',
+                request_serializer=histoloop_dot_v1_dot_inference__pb2.CheckClassifierRequest.SerializeToString,
+                response_deserializer=histoloop_dot_v1_dot_inference__pb2.CheckClassifierResponse.FromString,
+                _registered_method=True)
+        self.TrainClassifier = channel.unary_unary(
+                '/histoloop.v1.InferenceService/TrainClassifier',
+                request_serializer=histoloop_dot_v1_dot_inference__pb2.TrainClassifierRequest.SerializeToString,
+                response_deserializer=histoloop_dot_v1_dot_inference__pb2.TrainClassifierResponse.FromString,
+                _registered_method=True)
+        self.DrawHead = channel.unary_unary(
+                '/histoloop.v1.InferenceService/DrawHead',
+                request_serializer=histoloop_dot_v1_dot_inference__pb2.DrawHeadRequest.SerializeToString,
+                response_deserializer=histoloop_dot_v1_dot_inference__pb2.DrawHeadResponse.FromString,
+                _registered_method=True)
+        self.Extract = channel.unary_unary(
+                '/histoloop.v1.InferenceService/Extract',
+                request_serializer=histoloop_dot_v1_dot_inference__pb2.ExtractRequest.SerializeToString,
+                response_deserializer=histoloop_dot_v1_dot_inference__pb2.ExtractResponse.FromString,
+                _registered_method=True)
 
 
 class InferenceServiceServicer:
-    """Fits Bayesian heads and reduces their Monte Carlo draws to scores. Any call may be repeated.
+    """Fits heads and end-to-end classifiers, and reduces their Monte Carlo draws to scores. Any call may be repeated.
     """
 
     def GetInferenceDevice(self, request, context):
@@ -89,6 +109,34 @@ class InferenceServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def CheckClassifier(self, request, context):
+        """Refuses a classifier's recipe that cannot be built, and fetches the weights that it starts from.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def TrainClassifier(self, request, context):
+        """Trains an extractor and its head together, for one stretch.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DrawHead(self, request, context):
+        """Stores draws of a trained classifier's head, for Score.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Extract(self, request, context):
+        """Gives the features that a trained classifier's head reads.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_InferenceServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -112,6 +160,26 @@ def add_InferenceServiceServicer_to_server(servicer, server):
                     request_deserializer=histoloop_dot_v1_dot_inference__pb2.DiscriminateRequest.FromString,
                     response_serializer=histoloop_dot_v1_dot_inference__pb2.DiscriminateResponse.SerializeToString,
             ),
+            'CheckClassifier': grpc.unary_unary_rpc_method_handler(
+                    servicer.CheckClassifier,
+                    request_deserializer=histoloop_dot_v1_dot_inference__pb2.CheckClassifierRequest.FromString,
+                    response_serializer=histoloop_dot_v1_dot_inference__pb2.CheckClassifierResponse.SerializeToString,
+            ),
+            'TrainClassifier': grpc.unary_unary_rpc_method_handler(
+                    servicer.TrainClassifier,
+                    request_deserializer=histoloop_dot_v1_dot_inference__pb2.TrainClassifierRequest.FromString,
+                    response_serializer=histoloop_dot_v1_dot_inference__pb2.TrainClassifierResponse.SerializeToString,
+            ),
+            'DrawHead': grpc.unary_unary_rpc_method_handler(
+                    servicer.DrawHead,
+                    request_deserializer=histoloop_dot_v1_dot_inference__pb2.DrawHeadRequest.FromString,
+                    response_serializer=histoloop_dot_v1_dot_inference__pb2.DrawHeadResponse.SerializeToString,
+            ),
+            'Extract': grpc.unary_unary_rpc_method_handler(
+                    servicer.Extract,
+                    request_deserializer=histoloop_dot_v1_dot_inference__pb2.ExtractRequest.FromString,
+                    response_serializer=histoloop_dot_v1_dot_inference__pb2.ExtractResponse.SerializeToString,
+            ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
             'histoloop.v1.InferenceService', rpc_method_handlers)
@@ -121,7 +189,7 @@ def add_InferenceServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class InferenceService:
-    """Fits Bayesian heads and reduces their Monte Carlo draws to scores. Any call may be repeated.
+    """Fits heads and end-to-end classifiers, and reduces their Monte Carlo draws to scores. Any call may be repeated.
     """
 
     @staticmethod
@@ -222,6 +290,114 @@ class InferenceService:
             '/histoloop.v1.InferenceService/Discriminate',
             histoloop_dot_v1_dot_inference__pb2.DiscriminateRequest.SerializeToString,
             histoloop_dot_v1_dot_inference__pb2.DiscriminateResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CheckClassifier(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/histoloop.v1.InferenceService/CheckClassifier',
+            histoloop_dot_v1_dot_inference__pb2.CheckClassifierRequest.SerializeToString,
+            histoloop_dot_v1_dot_inference__pb2.CheckClassifierResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def TrainClassifier(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/histoloop.v1.InferenceService/TrainClassifier',
+            histoloop_dot_v1_dot_inference__pb2.TrainClassifierRequest.SerializeToString,
+            histoloop_dot_v1_dot_inference__pb2.TrainClassifierResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DrawHead(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/histoloop.v1.InferenceService/DrawHead',
+            histoloop_dot_v1_dot_inference__pb2.DrawHeadRequest.SerializeToString,
+            histoloop_dot_v1_dot_inference__pb2.DrawHeadResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Extract(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/histoloop.v1.InferenceService/Extract',
+            histoloop_dot_v1_dot_inference__pb2.ExtractRequest.SerializeToString,
+            histoloop_dot_v1_dot_inference__pb2.ExtractResponse.FromString,
             options,
             channel_credentials,
             insecure,

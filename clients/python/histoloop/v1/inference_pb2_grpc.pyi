@@ -13,7 +13,7 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class InferenceServiceStub:
-    """Fits Bayesian heads and reduces their Monte Carlo draws to scores. Any call may be repeated."""
+    """Fits heads and end-to-end classifiers, and reduces their Monte Carlo draws to scores. Any call may be repeated."""
 
     def __init__(self, channel: _grpc.Channel) -> None: ...
     GetInferenceDevice: _grpc.UnaryUnaryMultiCallable[_inference_pb2.GetInferenceDeviceRequest, _inference_pb2.GetInferenceDeviceResponse]
@@ -24,9 +24,17 @@ class InferenceServiceStub:
     """Scores vectors with a stored head."""
     Discriminate: _grpc.UnaryUnaryMultiCallable[_inference_pb2.DiscriminateRequest, _inference_pb2.DiscriminateResponse]
     """Trains a network to tell labelled vectors from unlabelled ones, and scores others with it."""
+    CheckClassifier: _grpc.UnaryUnaryMultiCallable[_inference_pb2.CheckClassifierRequest, _inference_pb2.CheckClassifierResponse]
+    """Refuses a classifier's recipe that cannot be built, and fetches the weights that it starts from."""
+    TrainClassifier: _grpc.UnaryUnaryMultiCallable[_inference_pb2.TrainClassifierRequest, _inference_pb2.TrainClassifierResponse]
+    """Trains an extractor and its head together, for one stretch."""
+    DrawHead: _grpc.UnaryUnaryMultiCallable[_inference_pb2.DrawHeadRequest, _inference_pb2.DrawHeadResponse]
+    """Stores draws of a trained classifier's head, for Score."""
+    Extract: _grpc.UnaryUnaryMultiCallable[_inference_pb2.ExtractRequest, _inference_pb2.ExtractResponse]
+    """Gives the features that a trained classifier's head reads."""
 
 class InferenceServiceServicer(metaclass=_abc_1.ABCMeta):
-    """Fits Bayesian heads and reduces their Monte Carlo draws to scores. Any call may be repeated."""
+    """Fits heads and end-to-end classifiers, and reduces their Monte Carlo draws to scores. Any call may be repeated."""
 
     @_abc_1.abstractmethod
     def GetInferenceDevice(
@@ -59,5 +67,37 @@ class InferenceServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _grpc.ServicerContext,
     ) -> _inference_pb2.DiscriminateResponse:
         """Trains a network to tell labelled vectors from unlabelled ones, and scores others with it."""
+
+    @_abc_1.abstractmethod
+    def CheckClassifier(
+        self,
+        request: _inference_pb2.CheckClassifierRequest,
+        context: _grpc.ServicerContext,
+    ) -> _inference_pb2.CheckClassifierResponse:
+        """Refuses a classifier's recipe that cannot be built, and fetches the weights that it starts from."""
+
+    @_abc_1.abstractmethod
+    def TrainClassifier(
+        self,
+        request: _inference_pb2.TrainClassifierRequest,
+        context: _grpc.ServicerContext,
+    ) -> _inference_pb2.TrainClassifierResponse:
+        """Trains an extractor and its head together, for one stretch."""
+
+    @_abc_1.abstractmethod
+    def DrawHead(
+        self,
+        request: _inference_pb2.DrawHeadRequest,
+        context: _grpc.ServicerContext,
+    ) -> _inference_pb2.DrawHeadResponse:
+        """Stores draws of a trained classifier's head, for Score."""
+
+    @_abc_1.abstractmethod
+    def Extract(
+        self,
+        request: _inference_pb2.ExtractRequest,
+        context: _grpc.ServicerContext,
+    ) -> _inference_pb2.ExtractResponse:
+        """Gives the features that a trained classifier's head reads."""
 
 def add_InferenceServiceServicer_to_server(servicer: InferenceServiceServicer, server: _grpc.Server) -> None: ...

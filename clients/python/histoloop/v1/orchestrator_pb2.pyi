@@ -173,6 +173,70 @@ class DescribeWorkersResponse(_message.Message):
 Global___DescribeWorkersResponse: _TypeAlias = DescribeWorkersResponse  # noqa: Y015
 
 @_typing.final
+class ListStrategiesRequest(_message.Message):
+    """Asks for the strategies."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListStrategiesRequest: _TypeAlias = ListStrategiesRequest  # noqa: Y015
+
+@_typing.final
+class Strategy(_message.Message):
+    """A way to choose what to label."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    LEARNERS_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    @_builtins.property
+    def learners(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        learners: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["learners", b"learners", "name", b"name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Strategy: _TypeAlias = Strategy  # noqa: Y015
+
+@_typing.final
+class ListStrategiesResponse(_message.Message):
+    """The strategies, the default first."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STRATEGIES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def strategies(self) -> _containers.RepeatedCompositeFieldContainer[Global___Strategy]: ...
+    def __init__(
+        self,
+        *,
+        strategies: _abc.Iterable[Global___Strategy] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["strategies", b"strategies"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListStrategiesResponse: _TypeAlias = ListStrategiesResponse  # noqa: Y015
+
+@_typing.final
 class CreateProjectRequest(_message.Message):
     """Describes a new project. Unset fields take their defaults."""
 
@@ -189,6 +253,10 @@ class CreateProjectRequest(_message.Message):
     MPP_FIELD_NUMBER: _builtins.int
     SEED_FIELD_NUMBER: _builtins.int
     SKIP_QUALITY_CONTROL_FIELD_NUMBER: _builtins.int
+    AUGMENT_FIELD_NUMBER: _builtins.int
+    LEARNER_OPTIONS_JSON_FIELD_NUMBER: _builtins.int
+    GAN_OPTIONS_JSON_FIELD_NUMBER: _builtins.int
+    AUTOENCODER_OPTIONS_JSON_FIELD_NUMBER: _builtins.int
     request_id: _builtins.str
     name: _builtins.str
     strategy: _builtins.str
@@ -199,10 +267,18 @@ class CreateProjectRequest(_message.Message):
     mpp: _builtins.float
     seed: _builtins.int
     skip_quality_control: _builtins.bool
+    learner_options_json: _builtins.str
+    """JSON objects."""
+    gan_options_json: _builtins.str
+    autoencoder_options_json: _builtins.str
     @_builtins.property
     def classes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
     def encoder(self) -> _resources_pb2.EncoderChoice: ...
+    @_builtins.property
+    def augment(self) -> Global___Augmentation:
+        """Unset for the strategy's own."""
+
     def __init__(
         self,
         *,
@@ -217,10 +293,14 @@ class CreateProjectRequest(_message.Message):
         mpp: _builtins.float | None = ...,
         seed: _builtins.int = ...,
         skip_quality_control: _builtins.bool = ...,
+        augment: Global___Augmentation | None = ...,
+        learner_options_json: _builtins.str = ...,
+        gan_options_json: _builtins.str = ...,
+        autoencoder_options_json: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_mpp", b"_mpp", "_patch_size_px", b"_patch_size_px", "encoder", b"encoder", "mpp", b"mpp", "patch_size_px", b"patch_size_px"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_mpp", b"_mpp", "_patch_size_px", b"_patch_size_px", "augment", b"augment", "encoder", b"encoder", "mpp", b"mpp", "patch_size_px", b"patch_size_px"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_mpp", b"_mpp", "_patch_size_px", b"_patch_size_px", "classes", b"classes", "encoder", b"encoder", "learner", b"learner", "mpp", b"mpp", "name", b"name", "patch_size_px", b"patch_size_px", "request_id", b"request_id", "seed", b"seed", "skip_quality_control", b"skip_quality_control", "strategy", b"strategy", "strategy_options_json", b"strategy_options_json"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_mpp", b"_mpp", "_patch_size_px", b"_patch_size_px", "augment", b"augment", "autoencoder_options_json", b"autoencoder_options_json", "classes", b"classes", "encoder", b"encoder", "gan_options_json", b"gan_options_json", "learner", b"learner", "learner_options_json", b"learner_options_json", "mpp", b"mpp", "name", b"name", "patch_size_px", b"patch_size_px", "request_id", b"request_id", "seed", b"seed", "skip_quality_control", b"skip_quality_control", "strategy", b"strategy", "strategy_options_json", b"strategy_options_json"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__mpp: _TypeAlias = _typing.Literal["mpp"]  # noqa: Y015
     _WhichOneofArgType__mpp: _TypeAlias = _typing.Literal["_mpp", b"_mpp"]  # noqa: Y015
@@ -232,6 +312,30 @@ class CreateProjectRequest(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__patch_size_px) -> _WhichOneofReturnType__patch_size_px | None: ...
 
 Global___CreateProjectRequest: _TypeAlias = CreateProjectRequest  # noqa: Y015
+
+@_typing.final
+class Augmentation(_message.Message):
+    """What is added to the labelled patches for training."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAMES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def names(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Any of "rotate", "flip", "stain", "noise", "reconstruct" and "sample"."""
+
+    def __init__(
+        self,
+        *,
+        names: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["names", b"names"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Augmentation: _TypeAlias = Augmentation  # noqa: Y015
 
 @_typing.final
 class CreateProjectResponse(_message.Message):
@@ -1302,16 +1406,22 @@ class NextBatchResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     PATCHES_FIELD_NUMBER: _builtins.int
+    TRAINING_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def patches(self) -> _containers.RepeatedCompositeFieldContainer[_resources_pb2.Patch]: ...
+    @_builtins.property
+    def training(self) -> _resources_pb2.Job:
+        """Set in place of the patches if the model takes a job to train. Wait for it, then ask with `allow_stale`."""
+
     def __init__(
         self,
         *,
         patches: _abc.Iterable[_resources_pb2.Patch] | None = ...,
+        training: _resources_pb2.Job | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["training", b"training"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["patches", b"patches"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["patches", b"patches", "training", b"training"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1729,16 +1839,22 @@ class FindSimilarResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     PATCHES_FIELD_NUMBER: _builtins.int
+    TRAINING_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def patches(self) -> _containers.RepeatedCompositeFieldContainer[_resources_pb2.Patch]: ...
+    @_builtins.property
+    def training(self) -> _resources_pb2.Job:
+        """Set in place of the patches if the first model takes a job to train. Wait for it, then ask again."""
+
     def __init__(
         self,
         *,
         patches: _abc.Iterable[_resources_pb2.Patch] | None = ...,
+        training: _resources_pb2.Job | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["training", b"training"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["patches", b"patches"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["patches", b"patches", "training", b"training"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1775,12 +1891,119 @@ class FindOutliersResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     PATCHES_FIELD_NUMBER: _builtins.int
+    TRAINING_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def patches(self) -> _containers.RepeatedCompositeFieldContainer[_resources_pb2.Patch]: ...
+    @_builtins.property
+    def training(self) -> _resources_pb2.Job:
+        """As in FindSimilarResponse."""
+
     def __init__(
         self,
         *,
         patches: _abc.Iterable[_resources_pb2.Patch] | None = ...,
+        training: _resources_pb2.Job | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["training", b"training"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["patches", b"patches", "training", b"training"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___FindOutliersResponse: _TypeAlias = FindOutliersResponse  # noqa: Y015
+
+@_typing.final
+class TrainRequest(_message.Message):
+    """Names what to train."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
+    PROJECT_FIELD_NUMBER: _builtins.int
+    NETWORK_FIELD_NUMBER: _builtins.int
+    request_id: _builtins.str
+    project: _builtins.str
+    network: _builtins.str
+    """"model", which includes all that the project's strategy needs; "gan"; or "autoencoder"."""
+    def __init__(
+        self,
+        *,
+        request_id: _builtins.str = ...,
+        project: _builtins.str = ...,
+        network: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["network", b"network", "project", b"project", "request_id", b"request_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___TrainRequest: _TypeAlias = TrainRequest  # noqa: Y015
+
+@_typing.final
+class TrainResponse(_message.Message):
+    """The job that trains it."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    JOB_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def job(self) -> _resources_pb2.Job: ...
+    def __init__(
+        self,
+        *,
+        job: _resources_pb2.Job | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["job", b"job"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["job", b"job"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___TrainResponse: _TypeAlias = TrainResponse  # noqa: Y015
+
+@_typing.final
+class ReconstructPatchesRequest(_message.Message):
+    """Names up to 64 patches of a project's pool."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PROJECT_FIELD_NUMBER: _builtins.int
+    PATCH_IDS_FIELD_NUMBER: _builtins.int
+    NETWORK_FIELD_NUMBER: _builtins.int
+    project: _builtins.str
+    network: _builtins.str
+    """"gan" or "autoencoder"."""
+    @_builtins.property
+    def patch_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        project: _builtins.str = ...,
+        patch_ids: _abc.Iterable[_builtins.str] | None = ...,
+        network: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["network", b"network", "patch_ids", b"patch_ids", "project", b"project"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ReconstructPatchesRequest: _TypeAlias = ReconstructPatchesRequest  # noqa: Y015
+
+@_typing.final
+class ReconstructPatchesResponse(_message.Message):
+    """Their reconstructions, in order."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PATCHES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def patches(self) -> _containers.RepeatedCompositeFieldContainer[_resources_pb2.GeneratedPatch]: ...
+    def __init__(
+        self,
+        *,
+        patches: _abc.Iterable[_resources_pb2.GeneratedPatch] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
@@ -1788,4 +2011,59 @@ class FindOutliersResponse(_message.Message):
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___FindOutliersResponse: _TypeAlias = FindOutliersResponse  # noqa: Y015
+Global___ReconstructPatchesResponse: _TypeAlias = ReconstructPatchesResponse  # noqa: Y015
+
+@_typing.final
+class GeneratePatchesRequest(_message.Message):
+    """Asks for up to 64 of the endless row of samples that a seed stands for."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PROJECT_FIELD_NUMBER: _builtins.int
+    LABEL_FIELD_NUMBER: _builtins.int
+    SEED_FIELD_NUMBER: _builtins.int
+    FIRST_FIELD_NUMBER: _builtins.int
+    COUNT_FIELD_NUMBER: _builtins.int
+    project: _builtins.str
+    label: _builtins.str
+    seed: _builtins.int
+    first: _builtins.int
+    count: _builtins.int
+    def __init__(
+        self,
+        *,
+        project: _builtins.str = ...,
+        label: _builtins.str = ...,
+        seed: _builtins.int = ...,
+        first: _builtins.int = ...,
+        count: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["count", b"count", "first", b"first", "label", b"label", "project", b"project", "seed", b"seed"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GeneratePatchesRequest: _TypeAlias = GeneratePatchesRequest  # noqa: Y015
+
+@_typing.final
+class GeneratePatchesResponse(_message.Message):
+    """The samples."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PATCHES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def patches(self) -> _containers.RepeatedCompositeFieldContainer[_resources_pb2.GeneratedPatch]: ...
+    def __init__(
+        self,
+        *,
+        patches: _abc.Iterable[_resources_pb2.GeneratedPatch] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["patches", b"patches"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GeneratePatchesResponse: _TypeAlias = GeneratePatchesResponse  # noqa: Y015

@@ -51,6 +51,11 @@ class OrchestratorServiceStub:
                 request_serializer=histoloop_dot_v1_dot_orchestrator__pb2.DescribeWorkersRequest.SerializeToString,
                 response_deserializer=histoloop_dot_v1_dot_orchestrator__pb2.DescribeWorkersResponse.FromString,
                 _registered_method=True)
+        self.ListStrategies = channel.unary_unary(
+                '/histoloop.v1.OrchestratorService/ListStrategies',
+                request_serializer=histoloop_dot_v1_dot_orchestrator__pb2.ListStrategiesRequest.SerializeToString,
+                response_deserializer=histoloop_dot_v1_dot_orchestrator__pb2.ListStrategiesResponse.FromString,
+                _registered_method=True)
         self.CreateProject = channel.unary_unary(
                 '/histoloop.v1.OrchestratorService/CreateProject',
                 request_serializer=histoloop_dot_v1_dot_orchestrator__pb2.CreateProjectRequest.SerializeToString,
@@ -120,6 +125,11 @@ class OrchestratorServiceStub:
                 '/histoloop.v1.OrchestratorService/Embed',
                 request_serializer=histoloop_dot_v1_dot_orchestrator__pb2.EmbedRequest.SerializeToString,
                 response_deserializer=histoloop_dot_v1_dot_orchestrator__pb2.EmbedResponse.FromString,
+                _registered_method=True)
+        self.Train = channel.unary_unary(
+                '/histoloop.v1.OrchestratorService/Train',
+                request_serializer=histoloop_dot_v1_dot_orchestrator__pb2.TrainRequest.SerializeToString,
+                response_deserializer=histoloop_dot_v1_dot_orchestrator__pb2.TrainResponse.FromString,
                 _registered_method=True)
         self.GetJob = channel.unary_unary(
                 '/histoloop.v1.OrchestratorService/GetJob',
@@ -206,6 +216,16 @@ class OrchestratorServiceStub:
                 request_serializer=histoloop_dot_v1_dot_orchestrator__pb2.FindOutliersRequest.SerializeToString,
                 response_deserializer=histoloop_dot_v1_dot_orchestrator__pb2.FindOutliersResponse.FromString,
                 _registered_method=True)
+        self.ReconstructPatches = channel.unary_unary(
+                '/histoloop.v1.OrchestratorService/ReconstructPatches',
+                request_serializer=histoloop_dot_v1_dot_orchestrator__pb2.ReconstructPatchesRequest.SerializeToString,
+                response_deserializer=histoloop_dot_v1_dot_orchestrator__pb2.ReconstructPatchesResponse.FromString,
+                _registered_method=True)
+        self.GeneratePatches = channel.unary_unary(
+                '/histoloop.v1.OrchestratorService/GeneratePatches',
+                request_serializer=histoloop_dot_v1_dot_orchestrator__pb2.GeneratePatchesRequest.SerializeToString,
+                response_deserializer=histoloop_dot_v1_dot_orchestrator__pb2.GeneratePatchesResponse.FromString,
+                _registered_method=True)
 
 
 class OrchestratorServiceServicer:
@@ -230,6 +250,13 @@ class OrchestratorServiceServicer:
 
     def DescribeWorkers(self, request, context):
         """Reports the device that each worker really computes on.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListStrategies(self, request, context):
+        """Lists the strategies, each with its learners.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -329,6 +356,13 @@ class OrchestratorServiceServicer:
 
     def Embed(self, request, context):
         """Starts a job that only embeds images.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Train(self, request, context):
+        """Starts a job that brings a network up to date with the labels, or gives the job that has.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -453,6 +487,20 @@ class OrchestratorServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ReconstructPatches(self, request, context):
+        """Encodes patches of the pool and decodes them again, with the last network that was trained.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GeneratePatches(self, request, context):
+        """Draws new patches of a class from the last CVAE-GAN that was trained.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_OrchestratorServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -470,6 +518,11 @@ def add_OrchestratorServiceServicer_to_server(servicer, server):
                     servicer.DescribeWorkers,
                     request_deserializer=histoloop_dot_v1_dot_orchestrator__pb2.DescribeWorkersRequest.FromString,
                     response_serializer=histoloop_dot_v1_dot_orchestrator__pb2.DescribeWorkersResponse.SerializeToString,
+            ),
+            'ListStrategies': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListStrategies,
+                    request_deserializer=histoloop_dot_v1_dot_orchestrator__pb2.ListStrategiesRequest.FromString,
+                    response_serializer=histoloop_dot_v1_dot_orchestrator__pb2.ListStrategiesResponse.SerializeToString,
             ),
             'CreateProject': grpc.unary_unary_rpc_method_handler(
                     servicer.CreateProject,
@@ -540,6 +593,11 @@ def add_OrchestratorServiceServicer_to_server(servicer, server):
                     servicer.Embed,
                     request_deserializer=histoloop_dot_v1_dot_orchestrator__pb2.EmbedRequest.FromString,
                     response_serializer=histoloop_dot_v1_dot_orchestrator__pb2.EmbedResponse.SerializeToString,
+            ),
+            'Train': grpc.unary_unary_rpc_method_handler(
+                    servicer.Train,
+                    request_deserializer=histoloop_dot_v1_dot_orchestrator__pb2.TrainRequest.FromString,
+                    response_serializer=histoloop_dot_v1_dot_orchestrator__pb2.TrainResponse.SerializeToString,
             ),
             'GetJob': grpc.unary_unary_rpc_method_handler(
                     servicer.GetJob,
@@ -626,6 +684,16 @@ def add_OrchestratorServiceServicer_to_server(servicer, server):
                     request_deserializer=histoloop_dot_v1_dot_orchestrator__pb2.FindOutliersRequest.FromString,
                     response_serializer=histoloop_dot_v1_dot_orchestrator__pb2.FindOutliersResponse.SerializeToString,
             ),
+            'ReconstructPatches': grpc.unary_unary_rpc_method_handler(
+                    servicer.ReconstructPatches,
+                    request_deserializer=histoloop_dot_v1_dot_orchestrator__pb2.ReconstructPatchesRequest.FromString,
+                    response_serializer=histoloop_dot_v1_dot_orchestrator__pb2.ReconstructPatchesResponse.SerializeToString,
+            ),
+            'GeneratePatches': grpc.unary_unary_rpc_method_handler(
+                    servicer.GeneratePatches,
+                    request_deserializer=histoloop_dot_v1_dot_orchestrator__pb2.GeneratePatchesRequest.FromString,
+                    response_serializer=histoloop_dot_v1_dot_orchestrator__pb2.GeneratePatchesResponse.SerializeToString,
+            ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
             'histoloop.v1.OrchestratorService', rpc_method_handlers)
@@ -710,6 +778,33 @@ class OrchestratorService:
             '/histoloop.v1.OrchestratorService/DescribeWorkers',
             histoloop_dot_v1_dot_orchestrator__pb2.DescribeWorkersRequest.SerializeToString,
             histoloop_dot_v1_dot_orchestrator__pb2.DescribeWorkersResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListStrategies(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/histoloop.v1.OrchestratorService/ListStrategies',
+            histoloop_dot_v1_dot_orchestrator__pb2.ListStrategiesRequest.SerializeToString,
+            histoloop_dot_v1_dot_orchestrator__pb2.ListStrategiesResponse.FromString,
             options,
             channel_credentials,
             insecure,
@@ -1088,6 +1183,33 @@ class OrchestratorService:
             '/histoloop.v1.OrchestratorService/Embed',
             histoloop_dot_v1_dot_orchestrator__pb2.EmbedRequest.SerializeToString,
             histoloop_dot_v1_dot_orchestrator__pb2.EmbedResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Train(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/histoloop.v1.OrchestratorService/Train',
+            histoloop_dot_v1_dot_orchestrator__pb2.TrainRequest.SerializeToString,
+            histoloop_dot_v1_dot_orchestrator__pb2.TrainResponse.FromString,
             options,
             channel_credentials,
             insecure,
@@ -1547,6 +1669,60 @@ class OrchestratorService:
             '/histoloop.v1.OrchestratorService/FindOutliers',
             histoloop_dot_v1_dot_orchestrator__pb2.FindOutliersRequest.SerializeToString,
             histoloop_dot_v1_dot_orchestrator__pb2.FindOutliersResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ReconstructPatches(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/histoloop.v1.OrchestratorService/ReconstructPatches',
+            histoloop_dot_v1_dot_orchestrator__pb2.ReconstructPatchesRequest.SerializeToString,
+            histoloop_dot_v1_dot_orchestrator__pb2.ReconstructPatchesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GeneratePatches(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/histoloop.v1.OrchestratorService/GeneratePatches',
+            histoloop_dot_v1_dot_orchestrator__pb2.GeneratePatchesRequest.SerializeToString,
+            histoloop_dot_v1_dot_orchestrator__pb2.GeneratePatchesResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -26,6 +26,8 @@ class OrchestratorServiceStub:
     """Ends a client's attachment and its leases."""
     DescribeWorkers: _grpc.UnaryUnaryMultiCallable[_orchestrator_pb2.DescribeWorkersRequest, _orchestrator_pb2.DescribeWorkersResponse]
     """Reports the device that each worker really computes on."""
+    ListStrategies: _grpc.UnaryUnaryMultiCallable[_orchestrator_pb2.ListStrategiesRequest, _orchestrator_pb2.ListStrategiesResponse]
+    """Lists the strategies, each with its learners."""
     CreateProject: _grpc.UnaryUnaryMultiCallable[_orchestrator_pb2.CreateProjectRequest, _orchestrator_pb2.CreateProjectResponse]
     """Creates a project and pins its encoder, which may have to be downloaded and converted first."""
     DeleteProject: _grpc.UnaryUnaryMultiCallable[_orchestrator_pb2.DeleteProjectRequest, _orchestrator_pb2.DeleteProjectResponse]
@@ -56,6 +58,8 @@ class OrchestratorServiceStub:
     """Starts a job that predicts every patch of some images, without adding them to the pool."""
     Embed: _grpc.UnaryUnaryMultiCallable[_orchestrator_pb2.EmbedRequest, _orchestrator_pb2.EmbedResponse]
     """Starts a job that only embeds images."""
+    Train: _grpc.UnaryUnaryMultiCallable[_orchestrator_pb2.TrainRequest, _orchestrator_pb2.TrainResponse]
+    """Starts a job that brings a network up to date with the labels, or gives the job that has."""
     GetJob: _grpc.UnaryUnaryMultiCallable[_orchestrator_pb2.GetJobRequest, _orchestrator_pb2.GetJobResponse]
     """Gets a job, after waiting a little for it to end if asked to."""
     ListJobs: _grpc.UnaryUnaryMultiCallable[_orchestrator_pb2.ListJobsRequest, _orchestrator_pb2.ListJobsResponse]
@@ -90,6 +94,10 @@ class OrchestratorServiceStub:
     """Finds the pool's patches that look most like a given one."""
     FindOutliers: _grpc.UnaryUnaryMultiCallable[_orchestrator_pb2.FindOutliersRequest, _orchestrator_pb2.FindOutliersResponse]
     """Finds the patches that look least like the rest of the pool. It needs no labels."""
+    ReconstructPatches: _grpc.UnaryUnaryMultiCallable[_orchestrator_pb2.ReconstructPatchesRequest, _orchestrator_pb2.ReconstructPatchesResponse]
+    """Encodes patches of the pool and decodes them again, with the last network that was trained."""
+    GeneratePatches: _grpc.UnaryUnaryMultiCallable[_orchestrator_pb2.GeneratePatchesRequest, _orchestrator_pb2.GeneratePatchesResponse]
+    """Draws new patches of a class from the last CVAE-GAN that was trained."""
 
 class OrchestratorServiceServicer(metaclass=_abc_1.ABCMeta):
     """The public API. Every call needs the metadata "authorization: Bearer TOKEN".
@@ -121,6 +129,14 @@ class OrchestratorServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _grpc.ServicerContext,
     ) -> _orchestrator_pb2.DescribeWorkersResponse:
         """Reports the device that each worker really computes on."""
+
+    @_abc_1.abstractmethod
+    def ListStrategies(
+        self,
+        request: _orchestrator_pb2.ListStrategiesRequest,
+        context: _grpc.ServicerContext,
+    ) -> _orchestrator_pb2.ListStrategiesResponse:
+        """Lists the strategies, each with its learners."""
 
     @_abc_1.abstractmethod
     def CreateProject(
@@ -235,6 +251,14 @@ class OrchestratorServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _grpc.ServicerContext,
     ) -> _orchestrator_pb2.EmbedResponse:
         """Starts a job that only embeds images."""
+
+    @_abc_1.abstractmethod
+    def Train(
+        self,
+        request: _orchestrator_pb2.TrainRequest,
+        context: _grpc.ServicerContext,
+    ) -> _orchestrator_pb2.TrainResponse:
+        """Starts a job that brings a network up to date with the labels, or gives the job that has."""
 
     @_abc_1.abstractmethod
     def GetJob(
@@ -371,5 +395,21 @@ class OrchestratorServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _grpc.ServicerContext,
     ) -> _orchestrator_pb2.FindOutliersResponse:
         """Finds the patches that look least like the rest of the pool. It needs no labels."""
+
+    @_abc_1.abstractmethod
+    def ReconstructPatches(
+        self,
+        request: _orchestrator_pb2.ReconstructPatchesRequest,
+        context: _grpc.ServicerContext,
+    ) -> _orchestrator_pb2.ReconstructPatchesResponse:
+        """Encodes patches of the pool and decodes them again, with the last network that was trained."""
+
+    @_abc_1.abstractmethod
+    def GeneratePatches(
+        self,
+        request: _orchestrator_pb2.GeneratePatchesRequest,
+        context: _grpc.ServicerContext,
+    ) -> _orchestrator_pb2.GeneratePatchesResponse:
+        """Draws new patches of a class from the last CVAE-GAN that was trained."""
 
 def add_OrchestratorServiceServicer_to_server(servicer: OrchestratorServiceServicer, server: _grpc.Server) -> None: ...

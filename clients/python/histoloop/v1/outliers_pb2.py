@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from histoloop.v1 import tensor_pb2 as histoloop_dot_v1_dot_tensor__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bhistoloop/v1/outliers.proto\x12\x0chistoloop.v1\x1a\x19histoloop/v1/tensor.proto\"\x1a\n\x18GetOutliersDeviceRequest\"+\n\x19GetOutliersDeviceResponse\x12\x0e\n\x06\x64\x65vice\x18\x01 \x01(\t\"N\n\x0f\x46itSpaceRequest\x12(\n\x06sample\x18\x01 \x01(\x0b\x32\x18.histoloop.v1.StoredRows\x12\x11\n\tspace_key\x18\x02 \x01(\t\"\x12\n\x10\x46itSpaceResponse\"N\n\x11MapVectorsRequest\x12\x11\n\tspace_key\x18\x01 \x01(\t\x12&\n\x04rows\x18\x02 \x01(\x0b\x32\x18.histoloop.v1.StoredRows\"^\n\x12MapVectorsResponse\x12\"\n\x04unit\x18\x01 \x01(\x0b\x32\x14.histoloop.v1.Tensor\x12$\n\x06smooth\x18\x02 \x01(\x0b\x32\x14.histoloop.v1.Tensor\"w\n\x11\x43omputeLofRequest\x12\'\n\treference\x18\x01 \x01(\x0b\x32\x14.histoloop.v1.Tensor\x12%\n\x07queries\x18\x02 \x01(\x0b\x32\x14.histoloop.v1.Tensor\x12\x12\n\nneighbours\x18\x03 \x01(\x05\"7\n\x12\x43omputeLofResponse\x12!\n\x03lof\x18\x01 \x01(\x0b\x32\x14.histoloop.v1.Tensor\"V\n\x19\x43omputeKnnDistanceRequest\x12\x11\n\tspace_key\x18\x01 \x01(\t\x12&\n\x04rows\x18\x02 \x01(\x0b\x32\x18.histoloop.v1.StoredRows\"E\n\x1a\x43omputeKnnDistanceResponse\x12\'\n\tdistances\x18\x01 \x01(\x0b\x32\x14.histoloop.v1.Tensor\"\x85\x01\n\x14SearchNearestRequest\x12\x11\n\tspace_key\x18\x01 \x01(\t\x12&\n\x04rows\x18\x02 \x01(\x0b\x32\x18.histoloop.v1.StoredRows\x12#\n\x05query\x18\x03 \x01(\x0b\x32\x14.histoloop.v1.Tensor\x12\r\n\x05\x63ount\x18\x04 \x01(\x05\"l\n\x15SearchNearestResponse\x12\'\n\tpositions\x18\x01 \x01(\x0b\x32\x14.histoloop.v1.Tensor\x12*\n\x0csimilarities\x18\x02 \x01(\x0b\x32\x14.histoloop.v1.Tensor\"\x9f\x01\n\x0c\x43overRequest\x12%\n\x07vectors\x18\x01 \x01(\x0b\x32\x14.histoloop.v1.Tensor\x12%\n\x07weights\x18\x02 \x01(\x0b\x32\x14.histoloop.v1.Tensor\x12$\n\x06\x63hosen\x18\x03 \x01(\x0b\x32\x14.histoloop.v1.Tensor\x12\r\n\x05\x63ount\x18\x04 \x01(\x05\x12\x0c\n\x04seed\x18\x05 \x01(\x04\"8\n\rCoverResponse\x12\'\n\tpositions\x18\x01 \x01(\x0b\x32\x14.histoloop.v1.Tensor2\xe9\x04\n\x0fOutliersService\x12\x64\n\x11GetOutliersDevice\x12&.histoloop.v1.GetOutliersDeviceRequest\x1a\'.histoloop.v1.GetOutliersDeviceResponse\x12I\n\x08\x46itSpace\x12\x1d.histoloop.v1.FitSpaceRequest\x1a\x1e.histoloop.v1.FitSpaceResponse\x12O\n\nMapVectors\x12\x1f.histoloop.v1.MapVectorsRequest\x1a .histoloop.v1.MapVectorsResponse\x12O\n\nComputeLof\x12\x1f.histoloop.v1.ComputeLofRequest\x1a .histoloop.v1.ComputeLofResponse\x12g\n\x12\x43omputeKnnDistance\x12\'.histoloop.v1.ComputeKnnDistanceRequest\x1a(.histoloop.v1.ComputeKnnDistanceResponse\x12X\n\rSearchNearest\x12\".histoloop.v1.SearchNearestRequest\x1a#.histoloop.v1.SearchNearestResponse\x12@\n\x05\x43over\x12\x1a.histoloop.v1.CoverRequest\x1a\x1b.histoloop.v1.CoverResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bhistoloop/v1/outliers.proto\x12\x0chistoloop.v1\x1a\x19histoloop/v1/tensor.proto\"\x1a\n\x18GetOutliersDeviceRequest\"+\n\x19GetOutliersDeviceResponse\x12\x0e\n\x06\x64\x65vice\x18\x01 \x01(\t\"N\n\x0f\x46itSpaceRequest\x12(\n\x06sample\x18\x01 \x01(\x0b\x32\x18.histoloop.v1.StoredRows\x12\x11\n\tspace_key\x18\x02 \x01(\t\"\x12\n\x10\x46itSpaceResponse\"\x85\x01\n\x11MapVectorsRequest\x12\x11\n\tspace_key\x18\x01 \x01(\t\x12(\n\x04rows\x18\x02 \x01(\x0b\x32\x18.histoloop.v1.StoredRowsH\x00\x12*\n\nembeddings\x18\x03 \x01(\x0b\x32\x14.histoloop.v1.TensorH\x00\x42\x07\n\x05given\":\n\x12MapVectorsResponse\x12$\n\x06points\x18\x01 \x01(\x0b\x32\x14.histoloop.v1.Points\"w\n\x11\x43omputeLofRequest\x12\'\n\treference\x18\x01 \x01(\x0b\x32\x14.histoloop.v1.Tensor\x12%\n\x07queries\x18\x02 \x01(\x0b\x32\x14.histoloop.v1.Tensor\x12\x12\n\nneighbours\x18\x03 \x01(\x05\"7\n\x12\x43omputeLofResponse\x12!\n\x03lof\x18\x01 \x01(\x0b\x32\x14.histoloop.v1.Tensor\"V\n\x19\x43omputeKnnDistanceRequest\x12\x11\n\tspace_key\x18\x01 \x01(\t\x12&\n\x04rows\x18\x02 \x01(\x0b\x32\x18.histoloop.v1.StoredRows\"E\n\x1a\x43omputeKnnDistanceResponse\x12\'\n\tdistances\x18\x01 \x01(\x0b\x32\x14.histoloop.v1.Tensor\"\x85\x01\n\x14SearchNearestRequest\x12\x11\n\tspace_key\x18\x01 \x01(\t\x12&\n\x04rows\x18\x02 \x01(\x0b\x32\x18.histoloop.v1.StoredRows\x12#\n\x05query\x18\x03 \x01(\x0b\x32\x14.histoloop.v1.Tensor\x12\r\n\x05\x63ount\x18\x04 \x01(\x05\"l\n\x15SearchNearestResponse\x12\'\n\tpositions\x18\x01 \x01(\x0b\x32\x14.histoloop.v1.Tensor\x12*\n\x0csimilarities\x18\x02 \x01(\x0b\x32\x14.histoloop.v1.Tensor\"\x9f\x01\n\x0c\x43overRequest\x12%\n\x07vectors\x18\x01 \x01(\x0b\x32\x14.histoloop.v1.Tensor\x12%\n\x07weights\x18\x02 \x01(\x0b\x32\x14.histoloop.v1.Tensor\x12$\n\x06\x63hosen\x18\x03 \x01(\x0b\x32\x14.histoloop.v1.Tensor\x12\r\n\x05\x63ount\x18\x04 \x01(\x05\x12\x0c\n\x04seed\x18\x05 \x01(\x04\"8\n\rCoverResponse\x12\'\n\tpositions\x18\x01 \x01(\x0b\x32\x14.histoloop.v1.Tensor2\xe9\x04\n\x0fOutliersService\x12\x64\n\x11GetOutliersDevice\x12&.histoloop.v1.GetOutliersDeviceRequest\x1a\'.histoloop.v1.GetOutliersDeviceResponse\x12I\n\x08\x46itSpace\x12\x1d.histoloop.v1.FitSpaceRequest\x1a\x1e.histoloop.v1.FitSpaceResponse\x12O\n\nMapVectors\x12\x1f.histoloop.v1.MapVectorsRequest\x1a .histoloop.v1.MapVectorsResponse\x12O\n\nComputeLof\x12\x1f.histoloop.v1.ComputeLofRequest\x1a .histoloop.v1.ComputeLofResponse\x12g\n\x12\x43omputeKnnDistance\x12\'.histoloop.v1.ComputeKnnDistanceRequest\x1a(.histoloop.v1.ComputeKnnDistanceResponse\x12X\n\rSearchNearest\x12\".histoloop.v1.SearchNearestRequest\x1a#.histoloop.v1.SearchNearestResponse\x12@\n\x05\x43over\x12\x1a.histoloop.v1.CoverRequest\x1a\x1b.histoloop.v1.CoverResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -40,26 +40,26 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_FITSPACEREQUEST']._serialized_end=223
   _globals['_FITSPACERESPONSE']._serialized_start=225
   _globals['_FITSPACERESPONSE']._serialized_end=243
-  _globals['_MAPVECTORSREQUEST']._serialized_start=245
-  _globals['_MAPVECTORSREQUEST']._serialized_end=323
-  _globals['_MAPVECTORSRESPONSE']._serialized_start=325
-  _globals['_MAPVECTORSRESPONSE']._serialized_end=419
-  _globals['_COMPUTELOFREQUEST']._serialized_start=421
-  _globals['_COMPUTELOFREQUEST']._serialized_end=540
-  _globals['_COMPUTELOFRESPONSE']._serialized_start=542
-  _globals['_COMPUTELOFRESPONSE']._serialized_end=597
-  _globals['_COMPUTEKNNDISTANCEREQUEST']._serialized_start=599
-  _globals['_COMPUTEKNNDISTANCEREQUEST']._serialized_end=685
-  _globals['_COMPUTEKNNDISTANCERESPONSE']._serialized_start=687
-  _globals['_COMPUTEKNNDISTANCERESPONSE']._serialized_end=756
-  _globals['_SEARCHNEARESTREQUEST']._serialized_start=759
-  _globals['_SEARCHNEARESTREQUEST']._serialized_end=892
-  _globals['_SEARCHNEARESTRESPONSE']._serialized_start=894
-  _globals['_SEARCHNEARESTRESPONSE']._serialized_end=1002
-  _globals['_COVERREQUEST']._serialized_start=1005
-  _globals['_COVERREQUEST']._serialized_end=1164
-  _globals['_COVERRESPONSE']._serialized_start=1166
-  _globals['_COVERRESPONSE']._serialized_end=1222
-  _globals['_OUTLIERSSERVICE']._serialized_start=1225
-  _globals['_OUTLIERSSERVICE']._serialized_end=1842
+  _globals['_MAPVECTORSREQUEST']._serialized_start=246
+  _globals['_MAPVECTORSREQUEST']._serialized_end=379
+  _globals['_MAPVECTORSRESPONSE']._serialized_start=381
+  _globals['_MAPVECTORSRESPONSE']._serialized_end=439
+  _globals['_COMPUTELOFREQUEST']._serialized_start=441
+  _globals['_COMPUTELOFREQUEST']._serialized_end=560
+  _globals['_COMPUTELOFRESPONSE']._serialized_start=562
+  _globals['_COMPUTELOFRESPONSE']._serialized_end=617
+  _globals['_COMPUTEKNNDISTANCEREQUEST']._serialized_start=619
+  _globals['_COMPUTEKNNDISTANCEREQUEST']._serialized_end=705
+  _globals['_COMPUTEKNNDISTANCERESPONSE']._serialized_start=707
+  _globals['_COMPUTEKNNDISTANCERESPONSE']._serialized_end=776
+  _globals['_SEARCHNEARESTREQUEST']._serialized_start=779
+  _globals['_SEARCHNEARESTREQUEST']._serialized_end=912
+  _globals['_SEARCHNEARESTRESPONSE']._serialized_start=914
+  _globals['_SEARCHNEARESTRESPONSE']._serialized_end=1022
+  _globals['_COVERREQUEST']._serialized_start=1025
+  _globals['_COVERREQUEST']._serialized_end=1184
+  _globals['_COVERRESPONSE']._serialized_start=1186
+  _globals['_COVERRESPONSE']._serialized_end=1242
+  _globals['_OUTLIERSSERVICE']._serialized_start=1245
+  _globals['_OUTLIERSSERVICE']._serialized_end=1862
 # @@protoc_insertion_point(module_scope)

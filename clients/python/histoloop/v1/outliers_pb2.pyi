@@ -105,48 +105,48 @@ class MapVectorsRequest(_message.Message):
 
     SPACE_KEY_FIELD_NUMBER: _builtins.int
     ROWS_FIELD_NUMBER: _builtins.int
+    EMBEDDINGS_FIELD_NUMBER: _builtins.int
     space_key: _builtins.str
     @_builtins.property
     def rows(self) -> _tensor_pb2.StoredRows: ...
+    @_builtins.property
+    def embeddings(self) -> _tensor_pb2.Tensor:
+        """float32 (rows, dimensions)."""
+
     def __init__(
         self,
         *,
         space_key: _builtins.str = ...,
         rows: _tensor_pb2.StoredRows | None = ...,
+        embeddings: _tensor_pb2.Tensor | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["rows", b"rows"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["embeddings", b"embeddings", "given", b"given", "rows", b"rows"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["rows", b"rows", "space_key", b"space_key"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["embeddings", b"embeddings", "given", b"given", "rows", b"rows", "space_key", b"space_key"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType_given: _TypeAlias = _typing.Literal["rows", "embeddings"]  # noqa: Y015
+    _WhichOneofArgType_given: _TypeAlias = _typing.Literal["given", b"given"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_given) -> _WhichOneofReturnType_given | None: ...
 
 Global___MapVectorsRequest: _TypeAlias = MapVectorsRequest  # noqa: Y015
 
 @_typing.final
 class MapVectorsResponse(_message.Message):
-    """Both float32 (rows, dimensions)."""
+    """The rows in that space."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
-    UNIT_FIELD_NUMBER: _builtins.int
-    SMOOTH_FIELD_NUMBER: _builtins.int
+    POINTS_FIELD_NUMBER: _builtins.int
     @_builtins.property
-    def unit(self) -> _tensor_pb2.Tensor:
-        """Projected, of length 1."""
-
-    @_builtins.property
-    def smooth(self) -> _tensor_pb2.Tensor:
-        """Also smoothed; what heads read."""
-
+    def points(self) -> _tensor_pb2.Points: ...
     def __init__(
         self,
         *,
-        unit: _tensor_pb2.Tensor | None = ...,
-        smooth: _tensor_pb2.Tensor | None = ...,
+        points: _tensor_pb2.Points | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["smooth", b"smooth", "unit", b"unit"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["points", b"points"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["smooth", b"smooth", "unit", b"unit"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["points", b"points"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -29,6 +29,8 @@ class _JobKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_JobKind.Value
     JOB_KIND_ADD: _JobKind.ValueType  # 1
     JOB_KIND_PREDICT: _JobKind.ValueType  # 2
     JOB_KIND_EMBED: _JobKind.ValueType  # 3
+    JOB_KIND_TRAIN: _JobKind.ValueType  # 4
+    """It has no inputs."""
 
 class JobKind(_JobKind, metaclass=_JobKindEnumTypeWrapper):
     """What a job does with its inputs."""
@@ -37,6 +39,8 @@ JOB_KIND_UNSPECIFIED: JobKind.ValueType  # 0
 JOB_KIND_ADD: JobKind.ValueType  # 1
 JOB_KIND_PREDICT: JobKind.ValueType  # 2
 JOB_KIND_EMBED: JobKind.ValueType  # 3
+JOB_KIND_TRAIN: JobKind.ValueType  # 4
+"""It has no inputs."""
 Global___JobKind: _TypeAlias = JobKind  # noqa: Y015
 
 class _JobState:
@@ -233,6 +237,10 @@ class Project(_message.Message):
     MPP_FIELD_NUMBER: _builtins.int
     SEED_FIELD_NUMBER: _builtins.int
     QUALITY_CONTROL_FIELD_NUMBER: _builtins.int
+    AUGMENT_FIELD_NUMBER: _builtins.int
+    LEARNER_OPTIONS_JSON_FIELD_NUMBER: _builtins.int
+    GAN_OPTIONS_JSON_FIELD_NUMBER: _builtins.int
+    AUTOENCODER_OPTIONS_JSON_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     strategy: _builtins.str
     strategy_options_json: _builtins.str
@@ -244,10 +252,16 @@ class Project(_message.Message):
     seed: _builtins.int
     quality_control: _builtins.bool
     """Patches that look like pen, blur, folds or glass are held back."""
+    learner_options_json: _builtins.str
+    """JSON objects, with their defaults."""
+    gan_options_json: _builtins.str
+    autoencoder_options_json: _builtins.str
     @_builtins.property
     def classes(self) -> _containers.RepeatedCompositeFieldContainer[Global___Class]: ...
     @_builtins.property
     def encoder(self) -> Global___Encoder: ...
+    @_builtins.property
+    def augment(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     def __init__(
         self,
         *,
@@ -261,14 +275,44 @@ class Project(_message.Message):
         mpp: _builtins.float = ...,
         seed: _builtins.int = ...,
         quality_control: _builtins.bool = ...,
+        augment: _abc.Iterable[_builtins.str] | None = ...,
+        learner_options_json: _builtins.str = ...,
+        gan_options_json: _builtins.str = ...,
+        autoencoder_options_json: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["encoder", b"encoder"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["classes", b"classes", "encoder", b"encoder", "learner", b"learner", "mpp", b"mpp", "name", b"name", "patch_size_px", b"patch_size_px", "quality_control", b"quality_control", "seed", b"seed", "strategy", b"strategy", "strategy_options_json", b"strategy_options_json"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["augment", b"augment", "autoencoder_options_json", b"autoencoder_options_json", "classes", b"classes", "encoder", b"encoder", "gan_options_json", b"gan_options_json", "learner", b"learner", "learner_options_json", b"learner_options_json", "mpp", b"mpp", "name", b"name", "patch_size_px", b"patch_size_px", "quality_control", b"quality_control", "seed", b"seed", "strategy", b"strategy", "strategy_options_json", b"strategy_options_json"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Project: _TypeAlias = Project  # noqa: Y015
+
+@_typing.final
+class GeneratedPatch(_message.Message):
+    """A patch that a network made. It has no id, so nothing can label, evaluate or export it."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PNG_FIELD_NUMBER: _builtins.int
+    LABEL_FIELD_NUMBER: _builtins.int
+    png: _builtins.bytes
+    """Its text says that it is generated, and no file that says so can be added."""
+    label: _builtins.str
+    """The class that it was made as; empty for an autoencoder's."""
+    def __init__(
+        self,
+        *,
+        png: _builtins.bytes = ...,
+        label: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["label", b"label", "png", b"png"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GeneratedPatch: _TypeAlias = GeneratedPatch  # noqa: Y015
 
 @_typing.final
 class Patch(_message.Message):

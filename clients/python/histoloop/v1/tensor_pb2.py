@@ -24,17 +24,19 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19histoloop/v1/tensor.proto\x12\x0chistoloop.v1\"L\n\x06Tensor\x12%\n\x05\x64type\x18\x01 \x01(\x0e\x32\x16.histoloop.v1.DataType\x12\r\n\x05shape\x18\x02 \x03(\x03\x12\x0c\n\x04\x64\x61ta\x18\x03 \x01(\x0c\"m\n\nStoredRows\x12\x12\n\nshard_keys\x18\x01 \x03(\t\x12$\n\x06shards\x18\x02 \x01(\x0b\x32\x14.histoloop.v1.Tensor\x12%\n\x07offsets\x18\x03 \x01(\x0b\x32\x14.histoloop.v1.Tensor*{\n\x08\x44\x61taType\x12\x19\n\x15\x44\x41TA_TYPE_UNSPECIFIED\x10\x00\x12\x13\n\x0f\x44\x41TA_TYPE_UINT8\x10\x01\x12\x13\n\x0f\x44\x41TA_TYPE_INT32\x10\x02\x12\x13\n\x0f\x44\x41TA_TYPE_INT64\x10\x03\x12\x15\n\x11\x44\x41TA_TYPE_FLOAT32\x10\x04\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19histoloop/v1/tensor.proto\x12\x0chistoloop.v1\"L\n\x06Tensor\x12%\n\x05\x64type\x18\x01 \x01(\x0e\x32\x16.histoloop.v1.DataType\x12\r\n\x05shape\x18\x02 \x03(\x03\x12\x0c\n\x04\x64\x61ta\x18\x03 \x01(\x0c\"m\n\nStoredRows\x12\x12\n\nshard_keys\x18\x01 \x03(\t\x12$\n\x06shards\x18\x02 \x01(\x0b\x32\x14.histoloop.v1.Tensor\x12%\n\x07offsets\x18\x03 \x01(\x0b\x32\x14.histoloop.v1.Tensor\"y\n\x06Points\x12\"\n\x04unit\x18\x01 \x01(\x0b\x32\x14.histoloop.v1.Tensor\x12$\n\x06smooth\x18\x02 \x01(\x0b\x32\x14.histoloop.v1.Tensor\x12%\n\x07novelty\x18\x03 \x01(\x0b\x32\x14.histoloop.v1.Tensor*{\n\x08\x44\x61taType\x12\x19\n\x15\x44\x41TA_TYPE_UNSPECIFIED\x10\x00\x12\x13\n\x0f\x44\x41TA_TYPE_UINT8\x10\x01\x12\x13\n\x0f\x44\x41TA_TYPE_INT32\x10\x02\x12\x13\n\x0f\x44\x41TA_TYPE_INT64\x10\x03\x12\x15\n\x11\x44\x41TA_TYPE_FLOAT32\x10\x04\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'histoloop.v1.tensor_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_DATATYPE']._serialized_start=232
-  _globals['_DATATYPE']._serialized_end=355
+  _globals['_DATATYPE']._serialized_start=355
+  _globals['_DATATYPE']._serialized_end=478
   _globals['_TENSOR']._serialized_start=43
   _globals['_TENSOR']._serialized_end=119
   _globals['_STOREDROWS']._serialized_start=121
   _globals['_STOREDROWS']._serialized_end=230
+  _globals['_POINTS']._serialized_start=232
+  _globals['_POINTS']._serialized_end=353
 # @@protoc_insertion_point(module_scope)

@@ -104,3 +104,39 @@ class StoredRows(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___StoredRows: _TypeAlias = StoredRows  # noqa: Y015
+
+@_typing.final
+class Points(_message.Message):
+    """Patches as heads and strategies see them. All are float32."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    UNIT_FIELD_NUMBER: _builtins.int
+    SMOOTH_FIELD_NUMBER: _builtins.int
+    NOVELTY_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def unit(self) -> Global___Tensor:
+        """(rows, dimensions), of length 1."""
+
+    @_builtins.property
+    def smooth(self) -> Global___Tensor:
+        """(rows, dimensions): what heads read."""
+
+    @_builtins.property
+    def novelty(self) -> Global___Tensor:
+        """(rows,): about 1 for a patch like the pool's, and more for one that lies apart from them."""
+
+    def __init__(
+        self,
+        *,
+        unit: Global___Tensor | None = ...,
+        smooth: Global___Tensor | None = ...,
+        novelty: Global___Tensor | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["novelty", b"novelty", "smooth", b"smooth", "unit", b"unit"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["novelty", b"novelty", "smooth", b"smooth", "unit", b"unit"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Points: _TypeAlias = Points  # noqa: Y015

@@ -1,27 +1,38 @@
-"""A self-trained, class-balanced logistic head with a Laplace posterior."""
+"""A self-trained, class-balanced logistic head with a Laplace posterior, and a discriminant for novel patches."""
 
 import numpy as np
 from scipy.optimize import minimize
 
 from histoloop_server.arrays import Floats, Integers
-from histoloop_server.class_weights import class_weights
+from histoloop_server.class_weights import balancing_weights
+from histoloop_server.inference.heads.discriminant import discriminant
 from histoloop_server.inference.heads.posterior import Network, TrainingSet
 
 _PRIOR_VARIANCE = 0.3
 _CONFIDENT_SHARE = 0.7
 _DRAWS = 32
+# Fewer patches say too little about their spread in 128 directions.
+_LEAST_FOR_DISCRIMINANT = 500
 # With far fewer labels than weights the posterior is nearly the prior, and its full spread would
 # make every prediction look like a guess.
 _NOISE_SCALE = 0.15
+# Balanced weights do not make up for a rare class's unseen variety, so its logit gains this, over its labels.
+_RARE_BONUS = 4
+# The labels for each class, on average, from which a class that has only a few is known to be rare.
+_AMPLE_LABELS = 25
 
 
-def fit(data: TrainingSet, seed: int) -> Network:
-    inputs, weights = _with_bias(data.vectors), _balanced(data.targets)
+def fit(data: TrainingSet, seed: int, plain: float = False) -> Network:
+    """If `plain`, it has neither the bonus for rare classes nor the discriminant."""
+    inputs, weights = (
+        _with_bias(data.labelled.smooth),
+        balancing_weights(data.targets) * (data.label_count / len(data.targets)),
+    )
     mean = _most_probable(inputs, data.targets, weights, np.zeros((data.class_count, inputs.shape[1])))
-    guessed_inputs, guesses = _confident(_with_bias(data.unlabelled), mean)
+    guessed_inputs, guesses = _confident(unlabelled := _with_bias(data.unlabelled.smooth), mean)
     if len(guesses):
         # Together, the guesses weigh as much as the real labels.
-        guess_weights = _balanced(guesses) * len(inputs) / len(guesses)
+        guess_weights = balancing_weights(guesses) * data.label_count / len(guesses)
         mean = _most_probable(
             np.concatenate([inputs, guessed_inputs]),
             np.concatenate([data.targets, guesses]),
@@ -30,7 +41,18 @@ def fit(data: TrainingSet, seed: int) -> Network:
         )
     # Only real labels may narrow the posterior.
     noise = _NOISE_SCALE * laplace_noise(inputs, weights, mean, _DRAWS // 2, np.random.default_rng(seed))
-    return Network([np.concatenate([mean + noise, mean - noise]).astype(np.float32)])
+    draws = np.concatenate([mean + noise, mean - noise]).astype(np.float32)
+    if plain:
+        return Network([draws])
+    counts = np.bincount(data.targets) * (data.label_count / len(data.targets))
+    bonus = _RARE_BONUS * min(1, counts.mean() / _AMPLE_LABELS) ** 2 / np.maximum(counts, 1)
+    draws[..., -1] += bonus
+    if data.label_count + len(unlabelled) < _LEAST_FOR_DISCRIMINANT:
+        return Network([draws])
+    everything = np.concatenate([data.labelled.unit, data.unlabelled.unit])
+    far = discriminant(everything, np.concatenate([data.targets, (unlabelled @ mean.T).argmax(axis=1)]))
+    far[..., -1] += bonus
+    return Network([draws], far)
 
 
 def laplace_noise(inputs: Floats, weights: Floats, mean: Floats, count: int, rng: np.random.Generator) -> Floats:
@@ -92,11 +114,6 @@ def _confident(inputs: Floats, mean: Floats) -> tuple[Floats, Integers]:
     by_class = [order[guesses[order] == target] for target in range(len(mean))]
     kept = np.concatenate([rows[: int(_CONFIDENT_SHARE * len(rows))] for rows in by_class])
     return inputs[kept], guesses[kept]
-
-
-def _balanced(targets: Integers) -> Floats:
-    _, positions, counts = np.unique(targets, return_inverse=True, return_counts=True)
-    return class_weights(counts)[positions].astype(np.float32)
 
 
 def _with_bias(vectors: Floats) -> Floats:

@@ -10,33 +10,56 @@ from numpy.typing import NDArray
 from histoloop.errors import InvalidInput
 from histoloop_server.arrays import Floats, Integers
 from histoloop_server.inference.scores import SCORES
+from histoloop_server.points import Points
 
 _BLOCK_ROWS = 512
+# The novelties between which the discriminant takes over.
+_HANDOVER = (1.05, 1.15)
 
 
 @dataclass(frozen=True)
 class TrainingSet:
-    vectors: Floats  # (labelled, dimensions)
-    targets: Integers  # (labelled,), holding every value below class_count
-    class_count: int
-    unlabelled: Floats  # (any, dimensions)
+    """A head's `fit` is given targets that hold every value below `class_count`.
+
+    Attributes:
+        label_count: The real labels, whose weight any augmented copies share.
+    """
+
+    labelled: Points
+    targets: Integers
+    unlabelled: Points
+    label_count: int
+
+    @property
+    def class_count(self) -> int:
+        return int(self.targets.max()) + 1
 
 
 @dataclass(frozen=True)
 class Network:
-    """Each layer is (draws, outputs, inputs + 1), with the bias last. ReLU comes between them."""
+    """Each layer is (draws, outputs, inputs + 1), with the bias last. ReLU comes between them.
+
+    Attributes:
+        far: A discriminant of unit vectors. The more novel a patch, the more it takes over from the draws' mean.
+    """
 
     layers: Sequence[Floats]
+    far: Floats | None = None
 
-    def odds(self, vectors: Floats, outputs: int) -> Floats:
+    def odds(self, points: Points, outputs: int) -> Floats:
         """(draws, outputs, rows). With rows last in memory, reductions over classes and draws are fast."""
-        values = vectors.T[None] if self.layers else np.zeros((1, 1, len(vectors)), np.float32)
+        values = points.smooth.T[None] if self.layers else np.zeros((1, 1, len(points)), np.float32)
         for depth, layer in enumerate(self.layers):
             values = layer[:, :, :-1] @ (np.maximum(values, 0) if depth else values) + layer[:, :, -1:]
+        if self.far is not None:
+            share = np.interp(points.novelty, _HANDOVER, (0, 1)).astype(np.float32)
+            far = (self.far[:, :, :-1] @ points.unit.T + self.far[:, :, -1:]).max(axis=0)
+            values += share * (far - values.mean(axis=0))
         return np.asarray(np.exp(values - values.max(axis=1, keepdims=True)))
 
     def to_arrays(self) -> dict[str, NDArray[Any]]:
-        return {f"layer{depth}": layer.astype(np.float32) for depth, layer in enumerate(self.layers)}
+        arrays = {f"layer{depth}": layer.astype(np.float32) for depth, layer in enumerate(self.layers)}
+        return arrays if self.far is None else arrays | {"far": self.far}
 
 
 @dataclass(frozen=True)
@@ -49,8 +72,9 @@ class Forest:
     thresholds: Floats
     votes: Integers
 
-    def odds(self, vectors: Floats, outputs: int) -> Floats:
-        nodes, rows = np.repeat(self.roots[:, None], len(vectors), axis=1), np.arange(len(vectors))
+    def odds(self, points: Points, outputs: int) -> Floats:
+        vectors, rows = points.smooth, np.arange(len(points))
+        nodes = np.repeat(self.roots[:, None], len(points), axis=1)
         while True:
             below = self.children[nodes, (vectors[rows, self.features[nodes]] > self.thresholds[nodes]).astype(int)]
             if np.array_equal(below, nodes):
@@ -69,25 +93,25 @@ class Posterior:
     seen: Integers
     label_count: int
 
-    def draws(self, vectors: Floats, class_count: int) -> Floats:
+    def draws(self, points: Points, class_count: int) -> Floats:
         """Class probabilities, (draws, rows, class_count).
 
         A class without labels has no output, yet it is not impossible. It gets the share that Perks's
         prior leaves it, 1 / (class_count·(labels + 1)).
         """
-        values = self.model.odds(vectors, len(self.seen))
+        values = self.model.odds(points, len(self.seen))
         unseen_share = 1 / (class_count * (self.label_count + 1))
         seen_share = 1 - unseen_share * (class_count - len(self.seen))
-        result = np.full((len(values), class_count, len(vectors)), unseen_share, np.float32)
+        result = np.full((len(values), class_count, len(points)), unseen_share, np.float32)
         result[:, self.seen] = values * (seen_share / values.sum(axis=1, keepdims=True))
         return result.transpose(0, 2, 1)
 
-    def score(self, vectors: Floats, class_count: int, names: Sequence[str]) -> dict[str, Floats]:
+    def score(self, points: Points, class_count: int, names: Sequence[str]) -> dict[str, Floats]:
         if unknown := set(names) - set(SCORES):
             raise InvalidInput(f"There is no score {min(unknown)!r}. Choose from {', '.join(SCORES)}.")
         parts: dict[str, list[Floats]] = {name: [] for name in names}
-        for start in range(0, max(1, len(vectors)), _BLOCK_ROWS):
-            draws = self.draws(vectors[start : start + _BLOCK_ROWS], class_count)
+        for start in range(0, max(1, len(points)), _BLOCK_ROWS):
+            draws = self.draws(points[start : start + _BLOCK_ROWS], class_count)
             for name, blocks in parts.items():
                 blocks.append(SCORES[name](draws))
         return {name: np.concatenate(blocks) for name, blocks in parts.items()}
@@ -97,6 +121,7 @@ class Posterior:
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, NDArray[Any]]) -> "Posterior":
-        own = {name: array for name, array in arrays.items() if name not in ("seen", "label_count")}
-        model = Forest(**own) if "roots" in own else Network([own[f"layer{depth}"] for depth in range(len(own))])
+        own = {name: array for name, array in arrays.items() if name not in ("seen", "label_count", "far")}
+        layers = [own[f"layer{depth}"] for depth in range(len(own)) if "roots" not in own]
+        model = Forest(**own) if "roots" in own else Network(layers, arrays.get("far"))
         return cls(model, arrays["seen"], int(arrays["label_count"][0]))

@@ -12,7 +12,7 @@ def fit(data: TrainingSet, seed: int, trees: float = 10) -> Forest:
     for _ in range(int(trees)):
         sample = rng.integers(len(data.targets), size=len(data.targets))
         tree = DecisionTreeClassifier(random_state=int(rng.integers(2**31)))
-        grown.append(tree.fit(data.vectors[sample], data.targets[sample]))
+        grown.append(tree.fit(data.labelled.smooth[sample], data.targets[sample]))
     # All trees' nodes are numbered in one row, and a leaf is its own child.
     roots = np.cumsum([0, *(tree.tree_.node_count for tree in grown[:-1])])
     children = []

@@ -20,7 +20,7 @@ def fit(data: TrainingSet, seed: int, kl_weight: float = 1.0) -> Network:
     """Minimises mean_i(w_yi·CE_i) + kl_weight·KL/|L|, from fresh weights."""
     device = torch_device()
     generator = torch.Generator(device).manual_seed(seed)
-    vectors = torch.tensor(data.vectors, dtype=torch.float32, device=device)
+    vectors = torch.tensor(data.labelled.smooth, dtype=torch.float32, device=device)
     targets = torch.tensor(data.targets, dtype=torch.int64, device=device)
     weights = torch.tensor(class_weights(np.bincount(data.targets)), dtype=torch.float32, device=device)[targets]
     head = BayesianHead(vectors.shape[1], data.class_count, generator)
@@ -30,6 +30,6 @@ def fit(data: TrainingSet, seed: int, kl_weight: float = 1.0) -> Network:
         logits, divergence = head(vectors[batch])
         misfit = (weights[batch] * functional.cross_entropy(logits, targets[batch], reduction="none")).mean()
         optimiser.zero_grad()
-        torch.autograd.backward(misfit + kl_weight * divergence / len(vectors))
+        torch.autograd.backward(misfit + kl_weight * divergence / data.label_count)
         optimiser.step()
     return Network([layer.cpu().numpy() for layer in head.sample(_DRAWS)])

@@ -16,7 +16,8 @@ projects = sa.Table(
     sa.Column("name", sa.Text, nullable=False, unique=True),
     sa.Column("strategy", sa.Text, nullable=False),
     sa.Column("strategy_options", sa.JSON, nullable=False),
-    sa.Column("learner", sa.Text, nullable=False),
+    # The learner, the augmentation and the networks' recipes.
+    sa.Column("learning", sa.JSON, nullable=False),
     sa.Column("encoder", sa.JSON, nullable=False),
     sa.Column("patch_size_px", sa.Integer, nullable=False),
     sa.Column("mpp", sa.Double, nullable=False),
@@ -157,10 +158,27 @@ models = sa.Table(
     sa.Column("pool_version", sa.Integer, nullable=False),
     sa.Column("seed", sa.BigInteger, nullable=False),
     sa.Column("space_key", sa.Text, nullable=False),
+    sa.Column("classifier_id", sa.Text),
+    sa.Column("autoencoder_id", sa.Text),
     sa.Column("class_counts", sa.JSON, nullable=False),
     sa.Column("has_rejector", sa.Boolean, nullable=False),
     sa.Column("created_at", sa.Double, nullable=False),
     sa.UniqueConstraint("project_id", "number"),
+)
+
+networks = sa.Table(
+    "networks",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("project_id", sa.Text, sa.ForeignKey("projects.id"), nullable=False),
+    sa.Column("purpose", sa.Text, nullable=False),
+    sa.Column("number", sa.Integer, nullable=False),
+    sa.Column("recipe", sa.JSON, nullable=False),
+    sa.Column("course", sa.JSON, nullable=False),
+    sa.Column("example_keys", sa.JSON, nullable=False),
+    sa.Column("start_key", sa.Text, nullable=False),
+    sa.Column("step", sa.BigInteger, nullable=False),
+    sa.Column("result_key", sa.Text, nullable=False),
 )
 
 jobs = sa.Table(
@@ -174,6 +192,9 @@ jobs = sa.Table(
     sa.Column("sources", sa.JSON, nullable=False),
     sa.Column("cut", sa.JSON, nullable=False),
     sa.Column("model_id", sa.Text),
+    # What a `train` job trains, and how far any job's training has come.
+    sa.Column("subject", sa.Text, nullable=False),
+    sa.Column("trained_share", sa.Double, nullable=False, default=0),
     sa.Column("listed", sa.Boolean, nullable=False, default=False),
     sa.Column("files", sa.Integer, nullable=False, default=0),
     sa.Column("files_done", sa.Integer, nullable=False, default=0),

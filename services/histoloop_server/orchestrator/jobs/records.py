@@ -15,7 +15,7 @@ from histoloop_server.orchestrator.database import schema
 from histoloop_server.orchestrator.database.engine import Database
 from histoloop_server.orchestrator.images import Image
 
-Kind = Literal["add", "predict", "embed"]
+Kind = Literal["add", "predict", "embed", "train"]
 State = Literal["running", "succeeded", "failed", "cancelled"]
 Outcome = Literal["pending", "done", "duplicate", "failed"]
 
@@ -38,6 +38,8 @@ class Job:
     sources: Sequence[Source]
     cut: Cut
     model_id: str | None
+    subject: str
+    trained_share: float
     listed: bool
     files: int
     files_done: int
@@ -54,6 +56,8 @@ class Job:
     def progress(self) -> float:
         if self.state == "succeeded":
             return 1
+        if self.kind == "train":
+            return self.trained_share
         embedded = (self.files_done + self.partial_share) / max(1, self.files)
         scoring_share = 0 if self.kind != "predict" else 0.05 if self.sources else 1
         return (1 - scoring_share) * embedded + scoring_share * self.patches_scored / max(1, self.patches)
@@ -123,6 +127,7 @@ def create(
     project_id: str | None,
     sources: Sequence[Source],
     cut: Cut,
+    subject: str = "",
 ) -> None:
     connection.execute(
         schema.jobs.insert().values(
@@ -133,6 +138,7 @@ def create(
             attempt=0,
             sources=[vars(source) for source in sources],
             cut=vars(cut),
+            subject=subject,
             created_at=time.time(),
         )
     )
@@ -154,8 +160,8 @@ def running(connection: sa.Connection) -> Sequence[str]:
     return connection.scalars(sa.select(schema.jobs.c.id).filter_by(state="running")).all()
 
 
-def is_adding(connection: sa.Connection, project_id: str) -> bool:
-    query = sa.select(schema.jobs.c.id).filter_by(project_id=project_id, kind="add", state="running")
+def is_running(connection: sa.Connection, project_id: str, kind: Kind) -> bool:
+    query = sa.select(schema.jobs.c.id).filter_by(project_id=project_id, kind=kind, state="running")
     return connection.scalar(query.limit(1)) is not None
 
 

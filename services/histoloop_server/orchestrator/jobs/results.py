@@ -1,6 +1,6 @@
 """A job's table of predictions or embeddings, a page at a time."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import sqlalchemy as sa
@@ -8,15 +8,20 @@ import sqlalchemy as sa
 from histoloop.errors import InvalidInput, JobFailed
 from histoloop_server.orchestrator import projects
 from histoloop_server.orchestrator.database import schema
+from histoloop_server.orchestrator.images import Image
 from histoloop_server.orchestrator.jobs import records
 from histoloop_server.orchestrator.jobs.records import Attempt, Job
+from histoloop_server.orchestrator.jobs.training import reporter
 from histoloop_server.orchestrator.loop import model as models
 from histoloop_server.orchestrator.loop.model import Model
 from histoloop_server.orchestrator.loop.scorer import Assessment, Scorer
+from histoloop_server.orchestrator.loop.sight import Sight
 from histoloop_server.orchestrator.loop.state import ProjectStates
 from histoloop_server.orchestrator.paging import next_token, position_of
 from histoloop_server.orchestrator.patch_table import PART_COLUMNS, PatchTable
 from histoloop_server.orchestrator.projects import Project
+from histoloop_server.orchestrator.training import networks
+from histoloop_server.orchestrator.training.feed import Feed
 from histoloop_server.orchestrator.workspace import Workspace
 from histoloop_server.storage.store import digest
 
@@ -30,7 +35,7 @@ def pin_model(states: ProjectStates, attempt: Attempt) -> None:
     job = attempt.job()
     if job.project_id and job.model_id is None:
         state = states[job.project_id]
-        model = state.fresh_model(state.snapshot())
+        model = state.fit(state.snapshot(), reporter(attempt))
         with attempt.write() as connection:
             records.update(connection, job.id, model_id=model.id)
 
@@ -52,7 +57,7 @@ def predict(workspace: Workspace, attempt: Attempt) -> None:
         content = digest(model.id, project.classes, patches.sources, patches.image_ids, patches.stored.keys)
         keys.append(key := f"projects/{project.id}/predictions/{content}.parquet")
         if not workspace.store.exists(key):
-            found = _assess(workspace, project, model, patches)
+            found = _assess(workspace, project, model, job, patches)
             workspace.store.write(
                 key, patches.to_parquet({"label": pa.array(found.labels, pa.string()), **found.scores})
             )
@@ -61,18 +66,22 @@ def predict(workspace: Workspace, attempt: Attempt) -> None:
             records.update(connection, job.id, patches_scored=scored, result_keys=keys)
 
 
-def _assess(workspace: Workspace, project: Project, model: Model, patches: PatchTable) -> Assessment:
-    unit, smooth = workspace.outliers.map_vectors(model.space_key, patches.stored)
-    scorer = Scorer(workspace, project, model, lambda rows, space: (unit if space == "unit" else smooth)[rows])
-    return scorer.assess(np.arange(len(patches)))
+def _assess(workspace: Workspace, project: Project, model: Model, job: Job, patches: PatchTable) -> Assessment:
+    def find(image_ids: Sequence[str]) -> Mapping[str, Image]:
+        with workspace.database.read() as connection:
+            return records.images_of(connection, job.id, image_ids)
+
+    classifier = networks.of_model(workspace, project.id, model.classifier_id)
+    sight = Sight(workspace, project, Feed(workspace, job.cut, patches, find), model.space_key, classifier)
+    return Scorer(workspace, project, model, sight).assess(np.arange(len(patches)))
 
 
 def read_page(workspace: Workspace, job: Job, page_token: str) -> tuple[bytes, str]:
     """A Parquet file, and the next page's token."""
     import pyarrow as pa
 
-    if job.kind == "add":
-        raise InvalidInput(f"Job {job.id} added images, and has no table.")
+    if job.kind in ("add", "train"):
+        raise InvalidInput(f"Job {job.id} is of the kind {job.kind}, which has no table.")
     if job.state != "succeeded":
         raise JobFailed(f"Job {job.id} has no table, as its state is {job.state}. Wait for it, or resume it.")
     start = position_of(page_token)

@@ -8,10 +8,11 @@ from histoloop.errors import InvalidInput
 from histoloop_server.orchestrator import images, manifest
 from histoloop_server.orchestrator.cut import Cut, checked_mpp
 from histoloop_server.orchestrator.database.engine import is_repeat
-from histoloop_server.orchestrator.jobs import records, results
+from histoloop_server.orchestrator.jobs import records, results, training
 from histoloop_server.orchestrator.jobs.ingest import Ingest
 from histoloop_server.orchestrator.jobs.listing import list_inputs
 from histoloop_server.orchestrator.jobs.records import Attempt, Input, Job, Kind, Source, Superseded
+from histoloop_server.orchestrator.loop.snapshot import Snapshot
 from histoloop_server.orchestrator.loop.state import ProjectStates
 from histoloop_server.orchestrator.workspace import Workspace
 from histoloop_server.serving.server import explain
@@ -23,11 +24,13 @@ class Jobs:
         self._workspace = workspace
         self._database = workspace.database
         self._states = states
+        states.train_behind = self._train_behind
         self._ended = threading.Condition()
         self._launching = threading.Lock()
         self._start_workflow: Callable[[str, int], None] | None = None
         # Each skips what is finished, so any may run again.
         self._steps: dict[str, Callable[[Attempt], None]] = {
+            "train": self._train,
             "list": self._list,
             "embed": lambda attempt: Ingest(workspace, attempt).run(),
             "predict": self._predict,
@@ -40,10 +43,40 @@ class Jobs:
         for source in sources:
             if source.mpp:
                 checked_mpp(source.mpp)
+        return self._create(request_id, kind, project_id, sources, cut)
+
+    def train(self, request_id: str, snapshot: Snapshot, subject: str) -> Job:
+        """There is one job for each state of the pool and the labels. It is resumed if it has stopped."""
+        if subject not in training.SUBJECTS:
+            raise InvalidInput(
+                f"There is no network {subject!r} to train. Choose from: {', '.join(training.SUBJECTS)}."
+            )
+        return self.resume(request_id, self._training_job(snapshot, subject).id)
+
+    def _train_behind(self, snapshot: Snapshot) -> None:
+        with self._database.read() as connection:
+            is_busy = records.is_running(connection, snapshot.project.id, "train")
+        if not is_busy:
+            self._training_job(snapshot, "model")
+
+    def _training_job(self, snapshot: Snapshot, subject: str) -> Job:
+        project = snapshot.project
+        state_id = digest(project.id, subject, snapshot.labels.last_event, snapshot.pool.version)
+        return self._create(state_id, "train", project.id, [], project.cut, subject)
+
+    def _create(
+        self,
+        request_id: str,
+        kind: Kind,
+        project_id: str | None,
+        sources: Sequence[Source],
+        cut: Cut,
+        subject: str = "",
+    ) -> Job:
         job_id = digest(request_id)[:16]
         with self._database.write() as connection:
             if is_new := not is_repeat(connection, request_id):
-                records.create(connection, job_id, kind, project_id, sources, cut)
+                records.create(connection, job_id, kind, project_id, sources, cut, subject)
         if is_new:
             self._begin(job_id)
         return self.get(job_id)
@@ -125,11 +158,16 @@ class Jobs:
             except Exception as error:
                 self._end(attempt, str(explain(error)))
 
+    def _train(self, attempt: Attempt) -> None:
+        kind = attempt.job().kind
+        if kind == "train":
+            training.train(self._states, attempt)
+        elif kind == "predict":
+            results.pin_model(self._states, attempt)
+
     def _list(self, attempt: Attempt) -> None:
         job = attempt.job()
-        if job.kind == "predict":
-            results.pin_model(self._states, attempt)
-        if job.listed:
+        if job.listed or job.kind == "train":
             return
         with self._database.read() as connection:
             rows = manifest.read(connection, job.project_id or "")
@@ -156,7 +194,7 @@ class Jobs:
 
     def _conclude(self, attempt: Attempt) -> None:
         job = attempt.job()
-        self._end(attempt, "No file could be used:" if job.files_failed == job.files else "")
+        self._end(attempt, "No file could be used:" if job.files_failed == job.files and job.kind != "train" else "")
 
     def _end(self, attempt: Attempt, error: str) -> None:
         with attempt.write() as connection:

@@ -10,7 +10,7 @@ import numpy as np
 
 from histoloop.errors import Error, InvalidInput
 from histoloop_server.arrays import Floats, Integers, Mask
-from histoloop_server.orchestrator import images, leases, pixels
+from histoloop_server.orchestrator import images, leases
 from histoloop_server.orchestrator.database.engine import chunks
 from histoloop_server.orchestrator.jobs import records as jobs
 from histoloop_server.orchestrator.leases import Holder
@@ -21,6 +21,7 @@ from histoloop_server.orchestrator.loop.scorer import Scorer
 from histoloop_server.orchestrator.loop.snapshot import Snapshot
 from histoloop_server.orchestrator.loop.state import ProjectState, rows_of
 from histoloop_server.orchestrator.patch_id import PatchId
+from histoloop_server.orchestrator.pixels import PixelSource
 from histoloop_server.orchestrator.strategies.strategy import top
 
 _LARGEST_BATCH = 10_000
@@ -41,8 +42,8 @@ def next_batch(
     _check_count(size, len(snapshot.pool) - len(snapshot.answered))
     if len(snapshot.answered) == len(snapshot.pool):
         return []
-    model = state.fresh_model(snapshot) if fresh else state.last_model(snapshot)
-    with state.offering:
+    model = state.model(snapshot, fresh)
+    with state.locks.offering:
         # Leases before labels: a patch that is answered in between is then in one or the other.
         with state.workspace.database.read() as connection:
             leased = leases.active(connection, state.project_id)
@@ -59,8 +60,8 @@ def next_batch(
 def similar(state: ProjectState, patch: PatchId, count: int) -> list[ScoredPatch]:
     snapshot = state.snapshot()
     _check_count(count, len(snapshot.pool))
-    row, model = rows_of(snapshot, [patch]), state.fresh_model(snapshot)
-    query = state.vectors(snapshot.pool, model.space_key)(row, "unit")[0]
+    row, model = rows_of(snapshot, [patch]), _at_hand(state, snapshot)
+    query = state.workspace.outliers.map_vectors(model.space_key, snapshot.pool.table.stored[row]).unit[0]
     wanted = min(count, len(snapshot.pool)) + 1
     rows, cosines = state.workspace.outliers.nearest(model.space_key, snapshot.pool.table.stored, query, wanted)
     others = np.flatnonzero(rows != row[0])[:count]
@@ -72,17 +73,22 @@ def outliers(state: ProjectState, count: int) -> list[ScoredPatch]:
     _check_count(count, len(snapshot.pool))
     if not len(snapshot.pool):
         return []
-    model = state.fresh_model(snapshot)
+    model = _at_hand(state, snapshot)
     distances = state.workspace.outliers.knn_distance(model.space_key, snapshot.pool.table.stored)
     rows = top(distances, count)
     return _scored(state, snapshot, model, rows, knn_distance=distances[rows])
+
+
+def _at_hand(state: ProjectState, snapshot: Snapshot) -> Model:
+    """A search does not wait for a network to be trained again."""
+    return state.model(snapshot, fresh=not snapshot.project.trains_in_jobs)
 
 
 def _with_work_left(state: ProjectState, still_wanted: Callable[[], bool]) -> Snapshot:
     """An empty batch means that the pool is used up, so one that is still being filled is waited for."""
     while True:
         with state.workspace.database.read() as connection:
-            filling = jobs.is_adding(connection, state.project_id)
+            filling = jobs.is_running(connection, state.project_id, "add")
         snapshot = state.snapshot()
         if len(snapshot.answered) < len(snapshot.pool) or not (filling and still_wanted()):
             return snapshot
@@ -104,7 +110,7 @@ def _choose(
     if repeated.any():
         return rows[open_ & repeated]
     own: Mask = np.array([other.client_id == holder.client_id for other in leased.values()], bool)
-    round_ = WorkerRound(state.workspace, snapshot, model, state.vectors(snapshot.pool, model.space_key), rows[open_])
+    round_ = WorkerRound(state, snapshot, model, rows[open_])
     if len(round_.chosen) == len(snapshot.pool):
         return rows[open_ & own if (open_ & own).any() else open_][:size]
     suspects = np.setdiff1d(snapshot.held, round_.chosen)
@@ -120,7 +126,11 @@ def _examples(snapshot: Snapshot, round_: WorkerRound, suspects: Integers, size:
     """A few typical held patches, from whose answers we learn whether their kind is really an artifact here."""
     flags, picks = snapshot.pool.flags, suspects[:0]
     for kind, count in screening.examples_wanted(
-        len(snapshot.answered), size, flags[round_.chosen], flags[suspects] & snapshot.distrusted
+        len(snapshot.answered),
+        size,
+        flags[round_.chosen],
+        flags[snapshot.classified],
+        flags[suspects] & snapshot.distrusted,
     ):
         rows = np.setdiff1d(suspects[flags[suspects, kind]][:2000], picks)
         picks = np.concatenate([picks, round_.cover(rows, np.ones(len(rows)), count)])
@@ -131,7 +141,7 @@ def _scored(
     state: ProjectState, snapshot: Snapshot, model: Model, rows: Integers, **extra: Floats
 ) -> list[ScoredPatch]:
     table = snapshot.pool.table
-    found = Scorer(state.workspace, snapshot.project, model, state.vectors(snapshot.pool, model.space_key)).assess(rows)
+    found = Scorer(state.workspace, snapshot.project, model, state.sight(snapshot.pool, model)).assess(rows)
     scores = found.scores | extra
     return [
         ScoredPatch(table.patch_id(row), table.source(row), label, {name: float(v[i]) for name, v in scores.items()})
@@ -145,7 +155,7 @@ def _keep_pixels(state: ProjectState, snapshot: Snapshot, patches: list[ScoredPa
             known = images.find(connection, state.project_id, [patch.image_id for patch in some])
         # Whoever asks to see one of them is told what went wrong.
         with contextlib.suppress(Error):
-            pixels.read(state.workspace, snapshot.project.cut, known, some, keep=True)
+            PixelSource(state.workspace, snapshot.project.cut, known).keep([p for p in some if p.image_id in known])
 
 
 def _check_count(count: int, most_possible: int) -> None:

@@ -1,7 +1,5 @@
-"""A model: a space, a head, an artifact rejector, and the labelled vectors that outliers are measured against."""
+"""A model: a space or a classifier, a head, a rejector, and the vectors that outliers are measured against."""
 
-import time
-import uuid
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,14 +8,8 @@ import sqlalchemy as sa
 from histoloop_server.arrays import Floats
 from histoloop_server.orchestrator.database import schema
 from histoloop_server.orchestrator.loop.snapshot import Snapshot
-from histoloop_server.orchestrator.loop.vectors import Vectors
-from histoloop_server.orchestrator.strategies import make_strategy
-from histoloop_server.orchestrator.strategies.strategy import SPACES
 from histoloop_server.orchestrator.workspace import Workspace
-from histoloop_server.storage.tensors import write_arrays
-
-_SELF_TRAINING_ROWS = 4000
-_MOST_REFERENCE_ROWS = 8192
+from histoloop_server.points import Points
 
 
 @dataclass(frozen=True)
@@ -32,6 +24,8 @@ class Model:
     pool_version: int
     seed: int
     space_key: str
+    classifier_id: str | None
+    autoencoder_id: str | None
     class_counts: list[int]
     has_rejector: bool
     created_at: float
@@ -42,10 +36,10 @@ class Model:
     def knows(self, snapshot: Snapshot) -> bool:
         return self.last_event >= snapshot.labels.last_event and self.pool_version >= snapshot.pool.version
 
-    def artifact_probability(self, workspace: Workspace, smooth: Floats) -> Floats:
+    def artifact_probability(self, workspace: Workspace, points: Points) -> Floats:
         if not self.has_rejector:
-            return np.zeros(len(smooth), np.float32)
-        return workspace.inference.score(self.key("rejector"), smooth, 2, ["probabilities"])["probabilities"][:, 1]
+            return np.zeros(len(points), np.float32)
+        return workspace.inference.score(self.key("rejector"), points, 2, ["probabilities"])["probabilities"][:, 1]
 
 
 def latest(connection: sa.Connection, project_id: str) -> Model | None:
@@ -56,44 +50,3 @@ def latest(connection: sa.Connection, project_id: str) -> Model | None:
 
 def by_id(connection: sa.Connection, model_id: str) -> Model:
     return Model(**connection.execute(sa.select(schema.models).filter_by(id=model_id)).one()._asdict())
-
-
-def fit(workspace: Workspace, snapshot: Snapshot, vectors: Vectors, parent: Model | None) -> Model:
-    """Its objects are written under a new id, and its row last, so a failed attempt leaves no model."""
-    project = snapshot.project
-    model = Model(
-        id=uuid.uuid4().hex,
-        project_id=project.id,
-        number=parent.number + 1 if parent else 1,
-        parent_id=parent.id if parent else None,
-        last_event=snapshot.labels.last_event,
-        pool_version=snapshot.pool.version,
-        seed=project.seed_for(snapshot.labels.events, "head"),
-        space_key=vectors.space_key,
-        class_counts=np.bincount(snapshot.targets).tolist(),
-        has_rejector=bool(len(snapshot.artifacts) and len(snapshot.classified)),
-        created_at=time.time(),
-    )
-    labelled = vectors(snapshot.classified, "smooth")
-    unlabelled = vectors(snapshot.rows_except(snapshot.answered, snapshot.held)[:_SELF_TRAINING_ROWS], "smooth")
-    if model.has_rejector:
-        examples = np.concatenate([labelled, vectors(snapshot.artifacts, "smooth")])
-        is_artifact = np.repeat([0, 1], [len(labelled), len(snapshot.artifacts)])
-        seed = project.seed_for(snapshot.labels.events, "rejector")
-        workspace.inference.fit(model.key("rejector"), "laplace", {}, examples, is_artifact, unlabelled[:0], seed)
-        unlabelled = unlabelled[model.artifact_probability(workspace, unlabelled) < 0.5]
-    strategy = make_strategy(project.strategy, project.strategy_options)
-    workspace.inference.fit(
-        model.key("head"),
-        strategy.head,
-        strategy.head_options(),
-        labelled,
-        snapshot.targets,
-        unlabelled,
-        model.seed,
-    )
-    reference = snapshot.classified[:_MOST_REFERENCE_ROWS]
-    write_arrays(workspace.store, model.key("reference"), {space: vectors(reference, space) for space in SPACES})
-    with workspace.database.write() as connection:
-        connection.execute(schema.models.insert().values(vars(model)))
-    return model

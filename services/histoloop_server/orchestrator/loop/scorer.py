@@ -1,16 +1,17 @@
 """The `Evidence` that a model gives about some vectors, computed by the workers."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from histoloop_server.arrays import Floats, Integers
 from histoloop_server.orchestrator.loop.model import Model
+from histoloop_server.orchestrator.loop.sight import Sight
 from histoloop_server.orchestrator.projects import Project
-from histoloop_server.orchestrator.strategies import make_strategy
 from histoloop_server.orchestrator.strategies.strategy import SpaceName
 from histoloop_server.orchestrator.workspace import Workspace
+from histoloop_server.points import Points
 from histoloop_server.storage.tensors import read_arrays
 
 _OUTLIER_NEIGHBOURS = 10
@@ -25,29 +26,27 @@ class Assessment:
 
 
 class Scorer:
-    def __init__(
-        self, workspace: Workspace, project: Project, model: Model, vectors: Callable[[Integers, SpaceName], Floats]
-    ) -> None:
+    def __init__(self, workspace: Workspace, project: Project, model: Model, sight: Sight) -> None:
         self._workspace = workspace
         self.class_names: Sequence[str] = project.classes
         self._model = model
-        self._vectors = vectors
+        self._sight = sight
         self._scores: dict[bytes, dict[str, Floats]] = {}
-        self.strategy = make_strategy(project.strategy, project.strategy_options)
+        self.strategy = project.make_strategy()
         self.class_counts: Integers = np.zeros(len(project.classes), np.int64)
         self.class_counts[: len(model.class_counts)] = model.class_counts
 
     def scores(self, rows: Integers, names: Sequence[str]) -> dict[str, Floats]:
         known = self._scores.setdefault(rows.tobytes(), {})
         if "artifact" in names and "artifact" not in known:
-            known["artifact"] = self._model.artifact_probability(self._workspace, self.vectors(rows, "smooth"))
+            known["artifact"] = self._model.artifact_probability(self._workspace, self._sight.points(rows))
         if missing := [name for name in names if name not in known]:
-            smooth = self.vectors(rows, "smooth")
-            known |= self._workspace.inference.score(self._model.key("head"), smooth, len(self.class_names), missing)
+            known |= self._score(self._sight.points(rows), missing)
         return {name: known[name] for name in names}
 
     def vectors(self, rows: Integers, space: SpaceName) -> Floats:
-        return self._vectors(rows, space)
+        points = self._sight.points(rows)
+        return points.unit if space == "unit" else points.smooth
 
     def lof(self, rows: Integers, space: SpaceName, k: int) -> Floats:
         reference = read_arrays(self._workspace.store, self._model.key("reference"))[space]
@@ -60,3 +59,6 @@ class Scorer:
         scores["outlier"] = self.lof(rows, "unit", _OUTLIER_NEIGHBOURS)
         scores["acquisition"] = self.strategy.score(self, rows).astype(np.float32)
         return Assessment([self.class_names[i] if self.class_counts.any() else None for i in p.argmax(axis=1)], scores)
+
+    def _score(self, points: Points, names: Sequence[str]) -> dict[str, Floats]:
+        return self._workspace.inference.score(self._model.key("head"), points, len(self.class_names), names)

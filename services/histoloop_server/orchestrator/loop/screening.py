@@ -14,7 +14,6 @@ from histoloop_server.arrays import Mask
 _CLASS_WORDS = ("pen|ink|marker", "blur|blurred|blurry", "folds?", "glass|empty|background|back|blank")
 _LEAST_TO_TRUST = 2
 _FIRST_ANSWERS = 60
-_EXAMPLES_PER_KIND = 3
 
 
 def distrusted(class_names: Sequence[str], classified: Mask, artifacts: Mask) -> Mask:
@@ -25,11 +24,17 @@ def distrusted(class_names: Sequence[str], classified: Mask, artifacts: Mask) ->
     return np.asarray(~(named | (given_class >= _LEAST_TO_TRUST) & (given_class > artifacts.sum(axis=0))))
 
 
-def examples_wanted(answers: int, batch_size: int, shown: Mask, held: Mask) -> Iterator[tuple[int, int]]:
-    """Kinds and counts to offer although they are held: none in the first batches, then up to a tenth of each."""
+def examples_wanted(
+    answers: int, batch_size: int, shown: Mask, classified: Mask, held: Mask
+) -> Iterator[tuple[int, int]]:
+    """Kinds and counts to offer although they are held: none in the first batches, then up to a tenth of each.
+
+    Two of a kind are offered, and a third if one of them was given a class.
+    """
     room = max(1, batch_size // 10) if answers >= _FIRST_ANSWERS else 0
     for kind in np.argsort(-held.sum(axis=0), kind="stable").tolist():
-        count = min(room, _EXAMPLES_PER_KIND - int(shown[:, kind].sum()), int(held[:, kind].sum()))
+        wanted = _LEAST_TO_TRUST + int(classified[:, kind].any())
+        count = min(room, wanted - int(shown[:, kind].sum()), int(held[:, kind].sum()))
         if count > 0:
             room -= count
             yield kind, count

@@ -2,18 +2,24 @@
 
 import logging
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from functools import lru_cache
 
 from histoloop.errors import InvalidInput, NotFound
-from histoloop_server.arrays import Integers
+from histoloop_server.arrays import Floats, Integers
 from histoloop_server.orchestrator import labels, projects
 from histoloop_server.orchestrator.loop import model as models
+from histoloop_server.orchestrator.loop.fitting import Fitting
 from histoloop_server.orchestrator.loop.model import Model
 from histoloop_server.orchestrator.loop.pool import Pool
+from histoloop_server.orchestrator.loop.row_cache import RowCache
+from histoloop_server.orchestrator.loop.sight import Sight, latents
 from histoloop_server.orchestrator.loop.snapshot import Snapshot
-from histoloop_server.orchestrator.loop.vectors import Vectors
 from histoloop_server.orchestrator.patch_id import PatchId
+from histoloop_server.orchestrator.training import networks
+from histoloop_server.orchestrator.training.feed import Feed
+from histoloop_server.orchestrator.training.stretches import Report
 from histoloop_server.orchestrator.workspace import Workspace
 
 _MOST_OPEN_PROJECTS = 8
@@ -21,11 +27,28 @@ _MOST_OPEN_PROJECTS = 8
 _log = logging.getLogger(__name__)
 
 
+class Untrained(Exception):
+    """The model that was asked for takes a job to train."""
+
+
+@dataclass(frozen=True)
+class Locks:
+    fitting: threading.Lock = field(default_factory=threading.Lock)
+    training: threading.Lock = field(default_factory=threading.Lock)
+    offering: threading.Lock = field(default_factory=threading.Lock)
+
+
 class ProjectStates:
+    """Attributes:
+    train_behind: Starts a job that replaces a stale model, for a project that trains in jobs.
+    """
+
+    train_behind: Callable[[Snapshot], None]
+
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
         self._lock = threading.Lock()
-        self._locks: dict[str, tuple[threading.Lock, threading.Lock]] = {}
+        self._locks: dict[str, Locks] = {}
         self._open = lru_cache(_MOST_OPEN_PROJECTS)(self._new)
 
     def __getitem__(self, project_id: str) -> "ProjectState":
@@ -34,22 +57,23 @@ class ProjectStates:
 
     def _new(self, project_id: str) -> "ProjectState":
         # The locks outlive the caches, as a state may be dropped while a call still uses it.
-        locks = self._locks.setdefault(project_id, (threading.Lock(), threading.Lock()))
-        return ProjectState(self._workspace, project_id, *locks)
+        return ProjectState(self._workspace, project_id, self._locks.setdefault(project_id, Locks()), self.train_behind)
 
 
 class ProjectState:
     def __init__(
-        self, workspace: Workspace, project_id: str, fitting: threading.Lock, offering: threading.Lock
+        self, workspace: Workspace, project_id: str, locks: Locks, train_behind: Callable[[Snapshot], None]
     ) -> None:
         self.workspace = workspace
         self.project_id = project_id
-        self.offering = offering
-        self._fitting = fitting
+        self.locks = locks
+        self._train_behind = train_behind
         self._loading = threading.Lock()
         self._pool: Pool | None = None
-        # A stale model's space may be in use while the next one's is filled.
-        self.vectors = lru_cache(2)(lambda pool, space_key: Vectors(workspace.outliers, pool, space_key))
+        self._copies: dict[PatchId, Floats] = {}
+        # A stale model's may be in use while the next one's is filled.
+        self._sight = lru_cache(2)(self._new_sight)
+        self.latents = lru_cache(1)(self._new_latents)
 
     def snapshot(self) -> Snapshot:
         with self._loading, self.workspace.database.read() as connection:
@@ -58,18 +82,36 @@ class ProjectState:
                 self._pool = Pool(connection, project)
             return Snapshot(project, self._pool, labels.read(connection, project.id))
 
+    def sight(self, pool: Pool, model: Model) -> Sight:
+        return self._sight(pool, model.space_key, model.classifier_id)
+
     def check_in_pool(self, patches: Sequence[PatchId]) -> None:
         """Does not reload the pool, as an ingest keeps outdating it, unless a patch is missing."""
         if self._pool is None or (self._pool.rows(patches) < 0).any():
             rows_of(self.snapshot(), patches)
 
-    def fresh_model(self, snapshot: Snapshot) -> Model:
-        """One that knows all that the snapshot does."""
+    def model(self, snapshot: Snapshot, fresh: bool) -> Model:
+        """For a caller who waits. Unless `fresh`, a stale one will do, and the next is fitted in the background."""
+        self._launch()
+        last, in_jobs = self._latest(), snapshot.project.trains_in_jobs
+        if last and last.knows(snapshot) and len(snapshot.pool):
+            return last
+        if fresh or last is None:
+            if in_jobs and len(snapshot.pool):
+                raise Untrained
+            return self.fit(snapshot)
+        if in_jobs:
+            self._train_behind(snapshot)
+        elif not self.locks.fitting.locked():
+            threading.Thread(target=self._refit, args=[snapshot], daemon=True).start()
+        return last
+
+    def fit(self, snapshot: Snapshot, report: Report = lambda share: None) -> Model:
+        """A model that knows all that the snapshot does."""
         if not len(snapshot.pool):
             raise InvalidInput(f"Project {snapshot.project.name!r} has no patches to learn from yet. Add images first.")
-        for worker in (self.workspace.outliers, self.workspace.inference):
-            worker.process.launch()
-        with self._fitting:
+        self._launch()
+        with self.locks.fitting:
             last = self._latest()
             if last and last.knows(snapshot):
                 return last
@@ -78,22 +120,34 @@ class ProjectState:
             space_key = f"projects/{self.project_id}/spaces/{pool.bank_id}.safetensors"
             if not (last and last.space_key == space_key):
                 self.workspace.outliers.fit_space(space_key, pool.table.stored[pool.bank])
-            return models.fit(self.workspace, snapshot, self.vectors(pool, space_key), last)
+            fitting = Fitting(self.workspace, snapshot, self._copies, report)
+            trained = fitting.train(self.locks.training)
+            return fitting.fit(
+                trained, self._sight(pool, space_key, trained.classifier and trained.classifier.id), last
+            )
 
-    def last_model(self, snapshot: Snapshot) -> Model:
-        """Waits only if there is none yet. If it is stale, the next one is fitted in the background."""
-        last = self._latest()
-        if last is None:
-            return self.fresh_model(snapshot)
-        if not last.knows(snapshot) and not self._fitting.locked():
-            threading.Thread(target=self._refit, args=[snapshot], daemon=True).start()
-        return last
+    def _launch(self) -> None:
+        for worker in (self.workspace.outliers, self.workspace.inference):
+            worker.process.launch()
+
+    def _new_sight(self, pool: Pool, space_key: str, classifier_id: str | None) -> Sight:
+        project, classifier = self._project(), networks.of_model(self.workspace, self.project_id, classifier_id)
+        return Sight(self.workspace, project, Feed.of_pool(self.workspace, project, pool.table), space_key, classifier)
+
+    def _new_latents(self, pool: Pool, autoencoder_id: str | None) -> RowCache | None:
+        autoencoder = networks.of_model(self.workspace, self.project_id, autoencoder_id)
+        feed = Feed.of_pool(self.workspace, self._project(), pool.table)
+        return latents(self.workspace, feed, autoencoder) if autoencoder else None
 
     def _refit(self, snapshot: Snapshot) -> None:
         try:
-            self.fresh_model(snapshot)
+            self.fit(snapshot)
         except Exception:
             _log.exception("Fitting a model in the background failed")
+
+    def _project(self) -> projects.Project:
+        with self.workspace.database.read() as connection:
+            return projects.by_id(connection, self.project_id)
 
     def _latest(self) -> Model | None:
         with self.workspace.database.read() as connection:

@@ -1,12 +1,12 @@
 """Ways to choose what to label. A new one is a module here, and a line in `STRATEGIES`."""
 
-import math
 from collections.abc import Mapping
-from dataclasses import Field, fields
-from typing import Any, get_args
+from typing import Any
 
 from histoloop.errors import InvalidInput
+from histoloop_server.options import checked
 from histoloop_server.orchestrator.strategies import (
+    aift,
     alhs,
     bald,
     committee,
@@ -16,10 +16,12 @@ from histoloop_server.orchestrator.strategies import (
     epistemic,
     focal,
     focus,
+    gan_bald,
     least_confidence,
     margin,
     mean_std,
     o_medal,
+    ohicsa,
     random,
 )
 from histoloop_server.orchestrator.strategies.strategy import Strategy
@@ -29,6 +31,7 @@ STRATEGIES: dict[str, type[Strategy]] = {
     "focal": focal.Focal,
     "alhs": alhs.Alhs,
     "committee": committee.Committee,
+    "ohicsa": ohicsa.Ohicsa,
     "random": random.Random,
     "least-confidence": least_confidence.LeastConfidence,
     "margin": margin.Margin,
@@ -38,6 +41,8 @@ STRATEGIES: dict[str, type[Strategy]] = {
     "epistemic": epistemic.Epistemic,
     "coreset": coreset.Coreset,
     "dal": dal.Dal,
+    "gan-bald": gan_bald.GanBald,
+    "aift": aift.Aift,
     "o-medal": o_medal.OMedal,
 }
 
@@ -45,21 +50,4 @@ STRATEGIES: dict[str, type[Strategy]] = {
 def make_strategy(name: str, options: Mapping[str, Any]) -> Strategy:
     if name not in STRATEGIES:
         raise InvalidInput(f"There is no strategy {name!r}. Choose from: {', '.join(STRATEGIES)}.")
-    known = {option.name: option for option in fields(STRATEGIES[name])}
-    for option, value in options.items():
-        if option not in known:
-            raise InvalidInput(f"The strategy {name} has no option {option!r}. It has: {', '.join(known) or 'none'}.")
-        if wanted := _unless_fitting(value, known[option]):
-            raise InvalidInput(f"The option {option} is {value!r}. Give {wanted}.")
-    return STRATEGIES[name](**options)
-
-
-def _unless_fitting(value: object, option: Field[Any]) -> str:
-    """What the option takes, or nothing if the value is that."""
-    if choices := get_args(option.type):
-        return "" if value in choices else f"one of {', '.join(choices)}"
-    if option.type is float:
-        is_number = isinstance(value, int | float) and math.isfinite(value) and value >= 0
-        return "" if is_number else "a number that is zero or more"
-    kinds: dict[object, str] = {int: "a whole number", bool: "True or False", str: "a name"}
-    return "" if type(value) is option.type else kinds[option.type]
+    return checked(STRATEGIES[name], f"The strategy {name}", options)

@@ -6,9 +6,9 @@ from typing import Literal
 
 import numpy as np
 
-from histoloop.errors import InvalidInput
 from histoloop_server.arrays import Floats, Integers
 from histoloop_server.discrimination import Schedule
+from histoloop_server.options import ranged
 from histoloop_server.orchestrator.strategies.random import RandomAtFirst
 from histoloop_server.orchestrator.strategies.strategy import Evidence, Round, top
 
@@ -22,16 +22,18 @@ class Alhs(RandomAtFirst):
     Attributes:
         rule: What the pick within a part is the highest of.
         stratified: If False, take the patches that look least labelled, as the paper's ablation does.
+        autoencoder: If False, the discriminator reads what the head does, as in the other ablation.
         epochs: Of the discriminator. The paper has 100.
     """
 
     rule: Literal["entropy", "margin", "least_confidence", "random"] = "entropy"
     stratified: bool = True
-    epochs: int = 10
+    autoencoder: bool = True
+    epochs: int = ranged(10, 1, 1000)
 
-    def __post_init__(self) -> None:
-        if not 1 <= self.epochs <= 1000:
-            raise InvalidInput(f"The option epochs is {self.epochs}. Give a number from 1 to 1000.")
+    @property
+    def needs_autoencoder(self) -> bool:
+        return self.autoencoder
 
     def choose(self, round_: Round, rows: Integers, count: int) -> Integers:
         schedule = Schedule(

@@ -5,8 +5,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from histoloop.errors import InvalidInput
 from histoloop_server.arrays import Floats, Integers
+from histoloop_server.options import ranged
 from histoloop_server.orchestrator.strategies.random import RandomAtFirst
 from histoloop_server.orchestrator.strategies.strategy import Evidence, Round, top
 
@@ -19,14 +19,11 @@ class Committee(RandomAtFirst):
     """
 
     head: ClassVar[str] = "trees"
+    learners: ClassVar[tuple[str, ...]] = ("frozen",)
 
-    trees: int = 10
+    trees: int = ranged(10, 2, 200)
     normal_class: str = ""
     control: bool = False
-
-    def __post_init__(self) -> None:
-        if not 2 <= self.trees <= 200:
-            raise InvalidInput(f"The option trees is {self.trees}. Give a number from 2 to 200.")
 
     def head_options(self) -> dict[str, float]:
         return {"trees": self.trees}

@@ -5,13 +5,11 @@ from typing import ClassVar
 
 import numpy as np
 
-from histoloop.errors import InvalidInput
 from histoloop_server.arrays import Floats, Integers
 from histoloop_server.class_weights import class_weights
+from histoloop_server.options import ranged
 from histoloop_server.orchestrator.strategies.highest import Highest
-from histoloop_server.orchestrator.strategies.strategy import (
-    Evidence,
-)
+from histoloop_server.orchestrator.strategies.strategy import Evidence
 
 
 @dataclass(frozen=True)
@@ -27,16 +25,15 @@ class Focal(Highest):
 
     lambda_al: float = 0.5
     lambda_ood: float = 1.0
-    neighbours: int = 10
+    neighbours: int = ranged(10, 1, 1000)
     sum_aleatoric: bool = False
     kl_weight: float = 1.0
 
-    def __post_init__(self) -> None:
-        if not 1 <= self.neighbours <= 1000:
-            raise InvalidInput(f"The option neighbours is {self.neighbours:g}. Give a whole number from 1 to 1000.")
-
     def head_options(self) -> dict[str, float]:
         return {"kl_weight": self.kl_weight}
+
+    def classifier_options(self) -> dict[str, float | str]:
+        return {"network": "small", "head": "bayesian", "kl_weight": self.kl_weight}
 
     def score(self, evidence: Evidence, rows: Integers) -> Floats:
         """a(x) = Σ_c w_c·ep_c − λ_al·mean_c(al_c) − λ_ood·0.1·LOF_k(z)"""

@@ -1,6 +1,7 @@
 """The default: cover the pool, weighted towards what is uncertain or rare, and away from artifacts."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -16,11 +17,13 @@ from histoloop_server.orchestrator.strategies.strategy import (
 
 _REJECTED_ABOVE = 0.3
 # A few rejected patches are offered all the same, or a class mistaken for artifacts would stay lost.
-_CHECKED_SHARE = 0.025
+_CHECKED_SHARE = 0.01
 
 
 @dataclass(frozen=True)
 class Focus(Strategy):
+    learners: ClassVar[tuple[str, ...]] = ("frozen",)
+
     def select(self, round_: Round, count: int) -> Integers:
         rows = shortlist(round_)
         weights = self.score(round_, rows)

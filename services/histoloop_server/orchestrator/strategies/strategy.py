@@ -7,12 +7,11 @@ from typing import ClassVar, Literal, Protocol
 
 import numpy as np
 
-from histoloop_server.arrays import Floats, Integers
+from histoloop_server.arrays import Floats, Integers, Mask
 from histoloop_server.discrimination import Schedule
 
-# "unit" vectors are projected embeddings of length 1; "smooth" ones are also averaged with their neighbours.
+# As in `Points`.
 SpaceName = Literal["unit", "smooth"]
-SPACES: tuple[SpaceName, ...] = ("unit", "smooth")
 _SHORTLIST = 16_384
 
 
@@ -41,10 +40,13 @@ class Round(Evidence, Protocol):
     Attributes:
         available: The rows that may be picked, ascending.
         chosen: The rows that have been answered or are leased.
+        classified: The rows that have a class, which `targets` gives.
     """
 
     available: Integers
     chosen: Integers
+    classified: Integers
+    targets: Integers
     rng: np.random.Generator
 
     def cover(self, rows: Integers, weights: Floats, count: int) -> Integers:
@@ -53,19 +55,47 @@ class Round(Evidence, Protocol):
     def discriminate(self, labelled: Integers, unlabelled: Integers, rows: Integers, schedule: Schedule) -> Floats:
         """Trains a network to tell the first two apart, and gives its logit that each of `rows` is labelled.
 
-        A later call of the same round goes on from the weights of the last.
+        It reads the autoencoder's latents if the strategy needs one. A later call of the same round goes on from the
+        weights of the last.
         """
+
+    def views(self, rows: Integers, count: int) -> Floats:
+        """(count, rows, classes): the probabilities for random crops and turns of each patch."""
 
 
 @dataclass(frozen=True)
 class Strategy(ABC):
-    """A head, which a worker fits, and a selector. A subclass's fields are its options."""
+    """A learner, which a worker trains, and a selector. A subclass's fields are its options.
+
+    Attributes:
+        head: The frozen learner's.
+        joint: The end-to-end classifier is the CVAE-GAN's own.
+        continues: The end-to-end classifier keeps its weights from round to round.
+    """
 
     head: ClassVar[str] = "laplace"
-    learners: ClassVar[tuple[str, ...]] = ("frozen",)
+    learners: ClassVar[tuple[str, ...]] = ("frozen", "end-to-end")
+    joint: ClassVar[bool] = False
+    continues: ClassVar[bool] = False
+
+    @property
+    def needs_autoencoder(self) -> bool:
+        return False
 
     def head_options(self) -> dict[str, float]:
         return {}
+
+    def classifier_options(self) -> dict[str, float | str]:
+        """Its own defaults for the end-to-end learner."""
+        return {}
+
+    def augmentation(self, end_to_end: bool) -> tuple[str, ...]:
+        """Unless the user chooses."""
+        return ("rotate", "flip") if end_to_end else ()
+
+    def rehearsed(self, misclassified: Mask, rng: np.random.Generator) -> Mask:
+        """Which of the earlier labels a classifier that `continues` sees beside the new ones."""
+        return np.ones_like(misclassified)
 
     def score(self, evidence: Evidence, rows: Integers) -> Floats:
         """The acquisition score: how much each patch is wanted, taken on its own."""
@@ -78,9 +108,12 @@ class Strategy(ABC):
 
 def shortlist(round_: Round) -> Integers:
     """All available rows, or of a large pool a new random sample each round, which bounds a round's time."""
-    if len(round_.available) <= _SHORTLIST:
-        return round_.available
-    return np.sort(round_.rng.choice(round_.available, _SHORTLIST, replace=False))
+    return some_of(round_.available, _SHORTLIST, round_.rng)
+
+
+def some_of(rows: Integers, count: int, rng: np.random.Generator) -> Integers:
+    """At most `count`, at random and ascending."""
+    return rows if len(rows) <= count else np.sort(rng.choice(rows, count, replace=False))
 
 
 def knows_two_classes(evidence: Evidence) -> bool:

@@ -7,14 +7,11 @@ from histoloop.transport.tensors import pack, unpack
 from histoloop.v1 import features_pb2 as pb
 from histoloop.v1.features_pb2_grpc import FeaturesServiceStub
 from histoloop.v1.resources_pb2 import Encoder, EncoderChoice
-from histoloop_server.arrays import Integers, Mask
+from histoloop_server.arrays import Floats, Integers, Mask, Pixels
 from histoloop_server.image_file import ImageFile, Regions
 from histoloop_server.orchestrator.cut import Cut
-from histoloop_server.orchestrator.workers.worker import Worker
+from histoloop_server.orchestrator.workers.worker import LONG_TIMEOUT_S, Worker
 from histoloop_server.serving.files import pack_file, unpack_file
-
-# Downloading a large model, or running one on a CPU.
-_LONG_TIMEOUT_S = 4 * 3600
 
 
 class Features(Worker[FeaturesServiceStub]):
@@ -28,7 +25,7 @@ class Features(Worker[FeaturesServiceStub]):
 
     def prepare_encoder(self, choice: EncoderChoice) -> Encoder:
         request = pb.PrepareEncoderRequest(choice=choice)
-        return self._link.call(lambda api: api.PrepareEncoder, request, _LONG_TIMEOUT_S).encoder
+        return self._link.call(lambda api: api.PrepareEncoder, request, LONG_TIMEOUT_S).encoder
 
     def probe(self, paths: Sequence[str]) -> list[ImageFile | str]:
         """Each file, or why it cannot be read."""
@@ -46,7 +43,7 @@ class Features(Worker[FeaturesServiceStub]):
             plan_key=cut.plan_key(file, region_key),
             overview_key=overview_key(file.id),
         )
-        return unpack(self._link.call(lambda api: api.PlanSlide, request, _LONG_TIMEOUT_S).rectangles)
+        return unpack(self._link.call(lambda api: api.PlanSlide, request, LONG_TIMEOUT_S).rectangles)
 
     def embed(self, regions: Sequence[Regions], turned: Mask, cut: Cut, shard_key: str) -> Integers | dict[int, str]:
         """The patches' quality scores, or else the failures."""
@@ -57,13 +54,24 @@ class Features(Worker[FeaturesServiceStub]):
             shard_key=shard_key,
             turned=pack(turned.view("u1")),
         )
-        reply = self._link.call(lambda api: api.EmbedShard, request, _LONG_TIMEOUT_S)
+        reply = self._link.call(lambda api: api.EmbedShard, request, LONG_TIMEOUT_S)
         return _failures(reply.failures) or unpack(reply.quality)
 
     def cut_patches(self, regions: Sequence[Regions], patch_size_px: int) -> tuple[Sequence[bytes], dict[int, str]]:
         request = pb.CutPatchesRequest(regions=_packed(regions), patch_size_px=patch_size_px)
         reply = self._link.call(lambda api: api.CutPatches, request)
         return reply.pngs, _failures(reply.failures)
+
+    def cut_arrays(
+        self, regions: Sequence[Regions], patch_size_px: int, side_px: int
+    ) -> tuple[Sequence[Pixels], dict[int, str]]:
+        request = pb.CutPatchesRequest(regions=_packed(regions), patch_size_px=patch_size_px, side_px=side_px)
+        reply = self._link.call(lambda api: api.CutPatches, request)
+        return [] if reply.failures else list(unpack(reply.patches)), _failures(reply.failures)
+
+    def embed_pictures(self, encoder_id: str, pictures: Pixels) -> Floats:
+        request = pb.EmbedPicturesRequest(encoder_id=encoder_id, pictures=pack(pictures))
+        return unpack(self._link.call(lambda api: api.EmbedPictures, request, LONG_TIMEOUT_S).embeddings)
 
 
 def overview_key(image_id: str) -> str:

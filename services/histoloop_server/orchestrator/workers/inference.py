@@ -1,5 +1,6 @@
 """Calls to the inference service."""
 
+import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -8,9 +9,13 @@ import numpy as np
 from histoloop.transport.tensors import pack, unpack
 from histoloop.v1 import inference_pb2 as pb
 from histoloop.v1.inference_pb2_grpc import InferenceServiceStub
-from histoloop_server.arrays import Floats, Integers
+from histoloop.v1.training_pb2 import TrainedNetwork, Training
+from histoloop_server.arrays import Floats, Integers, Pixels
 from histoloop_server.discrimination import Schedule
-from histoloop_server.orchestrator.workers.worker import Worker
+from histoloop_server.orchestrator.workers.worker import LONG_TIMEOUT_S, Worker
+from histoloop_server.points import Points
+from histoloop_server.recipes import ClassifierRecipe
+from histoloop_server.serving.points import pack_points
 
 
 class Inference(Worker[InferenceServiceStub]):
@@ -25,24 +30,26 @@ class Inference(Worker[InferenceServiceStub]):
         head_key: str,
         head: str,
         options: Mapping[str, float],
-        vectors: Floats,
+        labelled: Points,
         labels: Integers,
-        unlabelled: Floats,
+        unlabelled: Points,
+        label_count: int,
         seed: int,
     ) -> None:
         request = pb.FitHeadRequest(
             head=head,
             options=options,
-            vectors=pack(vectors),
+            labelled=pack_points(labelled),
             labels=pack(labels.astype(np.int32)),
-            unlabelled=pack(unlabelled),
+            unlabelled=pack_points(unlabelled),
+            label_count=label_count,
             seed=seed,
             head_key=head_key,
         )
         self._link.call(lambda api: api.FitHead, request)
 
-    def score(self, head_key: str, vectors: Floats, class_count: int, names: Sequence[str]) -> dict[str, Floats]:
-        request = pb.ScoreRequest(head_key=head_key, vectors=pack(vectors), class_count=class_count, names=names)
+    def score(self, head_key: str, points: Points, class_count: int, names: Sequence[str]) -> dict[str, Floats]:
+        request = pb.ScoreRequest(head_key=head_key, points=pack_points(points), class_count=class_count, names=names)
         return {name: unpack(values) for name, values in self._link.call(lambda api: api.Score, request).scores.items()}
 
     def discriminate(
@@ -59,3 +66,18 @@ class Inference(Worker[InferenceServiceStub]):
         )
         reply = self._link.call(lambda api: api.Discriminate, request)
         return unpack(reply.logits), unpack(reply.weights)
+
+    def check_classifier(self, recipe: ClassifierRecipe) -> None:
+        request = pb.CheckClassifierRequest(recipe_json=json.dumps(vars(recipe)))
+        self._link.call(lambda api: api.CheckClassifier, request, LONG_TIMEOUT_S)
+
+    def train_classifier(self, training: Training) -> int:
+        request = pb.TrainClassifierRequest(training=training)
+        return self._link.call(lambda api: api.TrainClassifier, request, LONG_TIMEOUT_S).next_step
+
+    def draw_head(self, classifier: TrainedNetwork, head_key: str) -> None:
+        self._link.call(lambda api: api.DrawHead, pb.DrawHeadRequest(classifier=classifier, head_key=head_key))
+
+    def extract(self, classifier: TrainedNetwork, patches: Pixels) -> Floats:
+        request = pb.ExtractRequest(classifier=classifier, patches=pack(patches))
+        return unpack(self._link.call(lambda api: api.Extract, request, LONG_TIMEOUT_S).features)

@@ -7,6 +7,8 @@ from histoloop.v1 import outliers_pb2 as pb
 from histoloop.v1.outliers_pb2_grpc import OutliersServiceStub
 from histoloop_server.arrays import Floats, Integers
 from histoloop_server.orchestrator.workers.worker import Worker
+from histoloop_server.points import Points
+from histoloop_server.serving.points import unpack_points
 from histoloop_server.serving.rows import pack_rows
 from histoloop_server.storage.tensors import ShardRows
 
@@ -21,11 +23,12 @@ class Outliers(Worker[OutliersServiceStub]):
     def fit_space(self, space_key: str, sample: ShardRows) -> None:
         self._link.call(lambda api: api.FitSpace, pb.FitSpaceRequest(sample=pack_rows(sample), space_key=space_key))
 
-    def map_vectors(self, space_key: str, rows: ShardRows) -> tuple[Floats, Floats]:
-        """The unit vectors and the smoothed ones."""
-        request = pb.MapVectorsRequest(space_key=space_key, rows=pack_rows(rows))
-        reply = self._link.call(lambda api: api.MapVectors, request)
-        return unpack(reply.unit), unpack(reply.smooth)
+    def map_vectors(self, space_key: str, embeddings: ShardRows | Floats) -> Points:
+        if isinstance(embeddings, ShardRows):
+            request = pb.MapVectorsRequest(space_key=space_key, rows=pack_rows(embeddings))
+        else:
+            request = pb.MapVectorsRequest(space_key=space_key, embeddings=pack(embeddings))
+        return unpack_points(self._link.call(lambda api: api.MapVectors, request).points)
 
     def lof(self, reference: Floats, queries: Floats, neighbours: int) -> Floats:
         request = pb.ComputeLofRequest(reference=pack(reference), queries=pack(queries), neighbours=neighbours)

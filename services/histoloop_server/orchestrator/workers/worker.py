@@ -1,4 +1,4 @@
-"""What the three workers' clients share."""
+"""What the workers' clients share."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -11,6 +11,9 @@ from histoloop.transport.link import Link
 from histoloop_server.orchestrator.workers.processes import locate
 
 Stub = TypeVar("Stub")
+
+# Downloading a large model, or running one on a CPU.
+LONG_TIMEOUT_S = 4 * 3600
 
 
 class Worker(ABC, Generic[Stub]):

@@ -1,0 +1,56 @@
+"""The generative service's messages."""
+
+import grpc
+
+from histoloop.transport.tensors import pack, unpack
+from histoloop.v1 import generative_pb2 as pb
+from histoloop.v1 import generative_pb2_grpc as rpc
+from histoloop_server.generative.autoencoder import AutoencoderTrainer
+from histoloop_server.generative.gan_training import GanTrainer
+from histoloop_server.generative.making import TrainedAutoencoder, TrainedGan
+from histoloop_server.networks.device import torch_device
+from histoloop_server.recipes import AutoencoderRecipe, GanRecipe
+from histoloop_server.serving.training import StoredNetworks, run_stretch
+from histoloop_server.storage.store import ObjectStore
+
+Context = grpc.ServicerContext
+
+
+def register(server: grpc.Server, store: ObjectStore) -> str:
+    rpc.add_GenerativeServiceServicer_to_server(GenerativeServicer(store), server)
+    return str(pb.DESCRIPTOR.services_by_name["GenerativeService"].full_name)
+
+
+class GenerativeServicer(rpc.GenerativeServiceServicer):
+    def __init__(self, store: ObjectStore) -> None:
+        self._store = store
+        self._gans = StoredNetworks(store, GanRecipe, TrainedGan)
+        self._autoencoders = StoredNetworks(store, AutoencoderRecipe, TrainedAutoencoder)
+
+    def GetGenerativeDevice(
+        self, request: pb.GetGenerativeDeviceRequest, context: Context
+    ) -> pb.GetGenerativeDeviceResponse:
+        return pb.GetGenerativeDeviceResponse(device=torch_device().type)
+
+    def TrainGan(self, request: pb.TrainGanRequest, context: Context) -> pb.TrainGanResponse:
+        return pb.TrainGanResponse(next_step=run_stretch(self._store, request.training, GanRecipe, GanTrainer))
+
+    def TrainAutoencoder(self, request: pb.TrainAutoencoderRequest, context: Context) -> pb.TrainAutoencoderResponse:
+        next_step = run_stretch(self._store, request.training, AutoencoderRecipe, AutoencoderTrainer)
+        return pb.TrainAutoencoderResponse(next_step=next_step)
+
+    def Reconstruct(self, request: pb.ReconstructRequest, context: Context) -> pb.ReconstructResponse:
+        patches = unpack(request.patches)
+        if request.HasField("autoencoder"):
+            return pb.ReconstructResponse(patches=pack(self._autoencoders[request.autoencoder].reconstruct(patches)))
+        gan = self._gans[request.gan]
+        classes = gan.known(patches, unpack(request.classes))
+        return pb.ReconstructResponse(patches=pack(gan.reconstruct(patches, classes)), classes=pack(classes))
+
+    def Sample(self, request: pb.SampleRequest, context: Context) -> pb.SampleResponse:
+        patches = self._gans[request.gan].sample(unpack(request.classes), unpack(request.seeds))
+        return pb.SampleResponse(patches=pack(patches))
+
+    def Encode(self, request: pb.EncodeRequest, context: Context) -> pb.EncodeResponse:
+        latents = self._autoencoders[request.autoencoder].latents(unpack(request.patches))
+        return pb.EncodeResponse(latents=pack(latents))

@@ -1,0 +1,1 @@
+"""Networks that are trained on pixels: what each learns from, its checkpointed training, and what it makes."""

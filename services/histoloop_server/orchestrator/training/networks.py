@@ -1,0 +1,100 @@
+"""Each project's networks, trained or half-trained, as the database has them."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import sqlalchemy as sa
+
+from histoloop.errors import NotFound
+from histoloop.v1 import training_pb2 as pb
+from histoloop_server.orchestrator.database import schema
+from histoloop_server.orchestrator.workspace import Workspace
+
+Purpose = Literal["classifier", "gan", "autoencoder"]
+
+
+@dataclass(frozen=True)
+class Network:
+    """Attributes:
+    id: A digest of all that its training depends on.
+    start_key: The weights that it went on from, if any.
+    result_key: Its checkpoint before `step`; or once that is the course's last, its weights.
+    """
+
+    id: str
+    project_id: str
+    purpose: Purpose
+    number: int
+    recipe: Mapping[str, Any]
+    course: Mapping[str, Any]
+    example_keys: Sequence[str]
+    start_key: str
+    step: int
+    result_key: str
+
+    @property
+    def is_trained(self) -> bool:
+        return bool(self.step == self.course["steps"])
+
+    @property
+    def folder(self) -> str:
+        return folder_of(self.project_id, self.id)
+
+    def reference(self, recipe: Mapping[str, Any] | None = None) -> pb.TrainedNetwork:
+        """With a `recipe`, for that part of it."""
+        return pb.TrainedNetwork(
+            recipe_json=json.dumps(recipe or self.recipe),
+            course_json=json.dumps(self.course),
+            weights_key=self.result_key,
+        )
+
+
+def folder_of(project_id: str, network_id: str) -> str:
+    return f"projects/{project_id}/networks/{network_id}"
+
+
+def every(workspace: Workspace, project_id: str) -> list[Network]:
+    """Oldest first."""
+    query = sa.select(schema.networks).filter_by(project_id=project_id).order_by(schema.networks.c.number)
+    with workspace.database.read() as connection:
+        return [Network(**row._asdict()) for row in connection.execute(query)]
+
+
+def by_id(workspace: Workspace, project_id: str, network_id: str) -> Network | None:
+    return next((each for each in every(workspace, project_id) if each.id == network_id), None)
+
+
+def of_model(workspace: Workspace, project_id: str, network_id: str | None) -> Network | None:
+    """None only if the model has none."""
+    if network_id is None:
+        return None
+    if network := by_id(workspace, project_id, network_id):
+        return network
+    raise NotFound("The model has been replaced, and its network deleted. Ask again.")
+
+
+def latest(workspace: Workspace, project_id: str, purpose: Purpose) -> Network | None:
+    trained = [each for each in every(workspace, project_id) if each.purpose == purpose and each.is_trained]
+    return trained[-1] if trained else None
+
+
+def prune(workspace: Workspace, project_id: str, purpose: Purpose) -> None:
+    """Before another is begun, deletes those of that purpose that nothing can need any more.
+
+    The newest stays, as do those of the last two models and of any model that an unfinished job has pinned.
+    """
+    models, jobs = schema.models.c, schema.jobs.c
+    used = sa.select(models.classifier_id, models.autoencoder_id).filter_by(project_id=project_id)
+    pinned = sa.select(jobs.model_id).where(
+        jobs.project_id == project_id, (jobs.state != "succeeded") | (jobs.files_failed > 0)
+    )
+    newest, found = latest(workspace, project_id, purpose), every(workspace, project_id)
+    with workspace.database.write() as connection:
+        queries = used.order_by(models.number.desc()).limit(2), used.where(models.id.in_(pinned))
+        needed = {each for query in queries for row in connection.execute(query) for each in row}
+        unneeded = [each for each in found if each.purpose == purpose and each != newest and each.id not in needed]
+        connection.execute(schema.networks.delete().where(schema.networks.c.id.in_([each.id for each in unneeded])))
+    for network in unneeded:
+        workspace.store.delete_below(network.folder)
