@@ -95,6 +95,7 @@ class Course:
         classes: All that have labels, ascending. Continued training may show the network only some.
         label_count: The real labels that the examples stand for.
         changes: Names from `augmentation.CHANGES`.
+        is_partial: The examples are only some of the labels, and the weights know the rest.
     """
 
     steps: int
@@ -102,6 +103,7 @@ class Course:
     classes: Sequence[int] = ()
     label_count: int = 0
     changes: Sequence[str] = ()
+    is_partial: bool = False
 
 
 def steps_for(recipe: ClassifierRecipe | AutoencoderRecipe, examples: int) -> int:

@@ -81,6 +81,19 @@ def test_a_rare_class_is_corrupted_no_more_than_the_others(tiles, tmp_path):
     assert Counter(oracle.answers.values())["mucosa"] >= 5
 
 
+def test_savings_are_against_the_plainest_random_arm():
+    def point(name, labels, accuracy):
+        return Point(name, 0, labels, 0, Metrics(accuracy, 0, 0, None, 0, 0, []))
+
+    points = [
+        point("bald+end-to-end", 10, 0.9),
+        point("random+end-to-end+stain", 20, 0.7),
+        point("random+end-to-end", 40, 0.8),
+    ]
+    assert summary.default_target(points) == 0.8
+    assert summary.needs(points, 0.8)[0].saved == 0.75
+
+
 def test_arms_take_the_commands_learner_where_they_can():
     known = {"focus": ["frozen"], "bald": ["frozen", "end-to-end"]}
     arms = arms_of(["all", "bald+frozen+none", "bald + stain", "bald"], "end-to-end", ["flip"], known)

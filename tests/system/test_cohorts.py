@@ -116,7 +116,7 @@ def test_pen_is_kept_out_of_the_first_batches_and_comes_last(new_project, marked
     project.add(marked).wait()
     (summary,) = project.quality().to_pylist()
     assert (summary["patches"], summary["pen"], summary["held"]) == (256, 48, 48)
-    assert pen_offered(project, histoloop.ARTIFACT, rounds=8) == [0, 0, 0, 2, 0, 0, 0, 0]
+    assert pen_offered(project, histoloop.ARTIFACT, rounds=8) == [0, 0, 0, 1, 0, 0, 0, 0]
     assert len(project.next_batch(500)) == 96
     assert [path.name for path in project.save_quality_maps(tmp_path)] == ["marked-quality.png"]
 
@@ -124,7 +124,7 @@ def test_pen_is_kept_out_of_the_first_batches_and_comes_last(new_project, marked
 def test_answers_or_a_class_for_it_overrule_a_flag(new_project, marked):
     project = new_project(quality_control=True, patch_size=64)
     project.add(marked).wait()
-    assert pen_offered(project, "mucosa", rounds=4) == [0, 0, 0, 2]
+    assert pen_offered(project, "mucosa", rounds=5) == [0, 0, 0, 1, 2]
     assert project.quality()["held"].to_pylist() == [0]
     wanted = new_project(["tissue", "Pen marks"], quality_control=True, patch_size=64)
     wanted.add(marked).wait()

@@ -3,6 +3,7 @@
 import json
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -51,13 +52,12 @@ def test_a_strategy_learns_end_to_end(pooled, tiles, tmp_path, strategy):
     own = {"gan_options": GAN} if STRATEGIES[strategy].joint else {"learner_options": QUICK}
     project = pooled(strategy=strategy, learner="end-to-end", **own)
     answer(project, tiles[1], 3)
-    (picked,) = zip(play(project, tiles[1], rounds=1, size=1), strict=True)
+    (picked,) = play(project, tiles[1], rounds=1, size=1)
     unseen = made.write_tiles(tmp_path, 10, seed=1)
     table = project.predict(tmp_path).wait()
-    # AIFT goes on with the one new label alone, which is a test of its memory.
-    assert accuracy(table, unseen) > (0.6 if strategy == "aift" else 0.9)
+    assert accuracy(table, unseen) > 0.9
     assert np.isfinite([table[name] for name in ("epistemic", "aleatoric", "outlier", "acquisition")]).all()
-    assert {tiles[1][patch.source] for patch in project.similar(picked[0], 5)} == {tiles[1][picked[0].source]}
+    assert {tiles[1][patch.source] for patch in project.similar(picked, 5)} == {tiles[1][picked.source]}
 
 
 @pytest.mark.parametrize(("strategy", "shown"), [("entropy", 30), ("o-medal", 27), ("aift", 6)])
@@ -165,14 +165,65 @@ def test_the_two_scale_network_reads_a_patch_and_its_surroundings(hl, workspace,
     assert len(brief.next_batch(4)) == 4
 
 
-def test_a_replaced_file_does_not_stop_training(new_project, tmp_path):
-    classes = made.write_tiles(tmp_path, 5)
-    project = new_project(strategy="coreset", learner="end-to-end", learner_options=QUICK)
-    project.add(tmp_path).wait()
+def test_a_replaced_file_stops_no_training_and_spoils_no_other_projects(workspace, new_project, tmp_path):
+    colours = {name: (red - 9, green, blue) for name, (red, green, blue) in made.COLOURS.items()}
+    classes, copies = (made.write_tiles(tmp_path / name, 5, colours) for name in "ab")
+    project, other = (new_project(strategy="coreset", learner="end-to-end", learner_options=QUICK) for _ in "ab")
+    project.add(tmp_path / "a").wait()
     answer(project, classes, 3)
     Image.new("RGB", (32, 32), (111, 51, 151)).save(project.labels()["source"][0].as_py())
-    project.add(tmp_path).wait()
+    project.add(tmp_path / "a").wait()
     assert len(project.next_batch(20)) == 7
+    assert networks(workspace, project)[0]["course"]["label_count"] == 8
+    other.add(tmp_path / "b").wait()
+    answer(other, copies, 3)
+    assert accuracy(table := other.predict().wait(), copies) == 1
+    assert max(table["outlier"].to_pylist()) < 3
+
+
+def test_a_file_that_is_gone_is_named_until_it_is_retired(new_project, tmp_path):
+    classes = made.write_tiles(tmp_path, 5, seed=7)
+    project = new_project(strategy="entropy", learner="end-to-end", learner_options=QUICK)
+    project.add(tmp_path).wait()
+    project.outliers(1)
+    answer(project, classes, 3)
+    gone = [project.labels()["source"][0].as_py(), max(classes)]
+    kept = [Path(file).rename(tmp_path / f"{number}.old") for number, file in enumerate(gone)]
+    with pytest.raises(histoloop.JobFailed, match=r"(?s)no longer there.*retire"):
+        project.next_batch(1)
+    with pytest.warns(histoloop.InputWarning, match="old model, as training failed"):
+        project.next_batch(1, fresh=False)
+    with pytest.raises(histoloop.NotFound, match="none was retired"):
+        project.retire([*gone, "elsewhere"])
+    assert project.status().patches == 15
+    project.retire(gone)
+    assert (len(project.next_batch(20)), project.labels().num_rows, project.predict().wait().num_rows) == (5, 9, 13)
+    for old, file in zip(kept, gone, strict=True):
+        old.rename(file)
+    project.add(gone).wait()
+    assert project.predict().wait().num_rows == 15
+    project.retire(tmp_path / "stroma")
+    assert project.status().patches == 13
+
+
+def test_predicting_checks_its_paths_before_it_trains(pooled, tiles, tmp_path):
+    project = pooled(strategy="bald", learner="end-to-end", learner_options=QUICK | {"epochs": 1_000_000})
+    answer(project, tiles[1], 2)
+    with pytest.raises(histoloop.JobFailed, match="nowhere"):
+        project.predict(tmp_path / "nowhere").wait(60)
+    job = project.predict()
+    eventually(lambda: job.status().progress > 0)
+    job.cancel()
+
+
+@pytest.mark.slow
+def test_aift_remembers_the_classes_that_a_batch_lacks(pooled, tiles):
+    options = {"network": "resnet18", "pretrained": False, "input_px": 32, "batch_size": 8}
+    project = pooled(strategy="aift", learner="end-to-end", learner_options=options)
+    answer(project, tiles[1], 8)
+    assert accuracy(project.predict().wait(), tiles[1]) > 0.9
+    project.label({image.tile_id: "tumour" for image in project.images()[-5:]})
+    assert accuracy(project.predict().wait(), tiles[1]) > 0.9
 
 
 @pytest.mark.parametrize("learner", ["frozen", "end-to-end"])
@@ -211,7 +262,7 @@ def test_reconstructions_and_samples_are_marked_and_cannot_come_back_in(pooled, 
     assert project.generate("stroma", 70) == samples != project.generate("stroma", 70, seed=1)
     with pytest.raises(histoloop.InvalidInput, match="not GeneratedPatch"):
         project.label({samples[0]: "stroma"})
-    (tmp_path / "sample.png").write_bytes(samples[0].png)
+    samples[0].save(tmp_path / "sample.png")
     with pytest.raises(histoloop.JobFailed, match=r"sample\.png: It was generated"):
         project.add(tmp_path).wait()
     project.add_class("fat")

@@ -61,6 +61,13 @@ class Cohort:
         job = self._connection.call(lambda api: api.AddImages, request).job
         return AddJob(self._connection, job, None if manifest is None else self._checked_manifest)
 
+    def retire(self, paths: Paths) -> None:
+        """Take files or folders out of the pool, apart from their labelled patches. `add` brings them back."""
+        with messages.arguments_of("retire"):
+            given = [source.path for source in messages.sources(paths, None)]
+        request = pb.RetireImagesRequest(request_id=new_id(), project=self.name, paths=given)
+        self._connection.call(lambda api: api.RetireImages, request)
+
     def set_manifest(self, path: PathLike) -> ManifestReport:
         """Read a CSV or Excel table with a row per slide: `slide`, `patient`, `site`, `mpp`, `label`, `region`, others.
 

@@ -1,7 +1,9 @@
 """Patches that a network made. They have no id, so nothing can label, evaluate or export them."""
 
 import io
+import os
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -22,6 +24,10 @@ class GeneratedPatch:
     label: str | None
     original: str | None
     png: bytes = field(repr=False)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """As PNG, with the mark, which saving `image()` would drop."""
+        Path(path).write_bytes(self.png)
 
     def image(self) -> "Image":
         from PIL import Image

@@ -1,10 +1,11 @@
 """A project: the loop of adding images, labelling the patches that it proposes, and predicting."""
 
 import json
+import warnings
 from collections.abc import Callable, Iterable, Mapping
 
 from histoloop.cohort import Cohort
-from histoloop.errors import InvalidInput
+from histoloop.errors import InputWarning, InvalidInput
 from histoloop.generated import GeneratedPatch
 from histoloop.job import TableJob, TrainJob
 from histoloop.patch import Batch, Patch
@@ -72,7 +73,10 @@ class Project(Cohort):
         def ask(trained: bool) -> pb.NextBatchResponse:
             # Others may have labelled during the training, and could keep us waiting for ever.
             request.allow_stale |= trained
-            return self._connection.call(lambda api: api.NextBatch, request, _BATCH_TIMEOUT_S)
+            reply = self._connection.call(lambda api: api.NextBatch, request, _BATCH_TIMEOUT_S)
+            if reply.warning and reply.patches and not trained:
+                warnings.warn(f"This batch is from an old model, as training failed: {reply.warning}", InputWarning, 4)
+            return reply
 
         return self._batch(ask)
 

@@ -36,6 +36,11 @@ class ClassifierTrainer(Trainer):
     def step(self, number: int, pictures: torch.Tensor, targets: torch.Tensor) -> None:
         (optimiser,) = self.optimisers
         optimiser.param_groups[0]["lr"] = self._recipe.learning_rate / (1 if 2 * number < self.course.steps else 10)
+        if self.course.is_partial:
+            # A few labels, perhaps all of one class, must not stand for the statistics of all tissue.
+            for layer in self.network.modules():
+                if isinstance(layer, nn.BatchNorm2d):
+                    layer.eval()
         logits, divergence = self._classifier.logits(self._classifier.extractor(pictures))
         misfit = (self._weights[targets] * functional.cross_entropy(logits, targets, reduction="none")).mean()
         descend(optimiser, misfit + self._recipe.kl_weight * divergence / self.course.label_count)

@@ -35,7 +35,7 @@ class PixelSource:
                 )
 
     def is_lost(self, patch: PatchId) -> bool:
-        """Its file has been replaced, and nobody had seen it."""
+        """Its file has been replaced or retired, and nobody had seen it."""
         return self._known[patch.image_id].retired and not self._store.exists(self._key(patch))
 
     def keep(self, patches: Sequence[PatchId]) -> None:

@@ -25,6 +25,7 @@ from histoloop_server.orchestrator.paging import next_token, position_of
 from histoloop_server.orchestrator.patch_id import PatchId
 from histoloop_server.orchestrator.pixels import PixelSource
 from histoloop_server.orchestrator.presence import Presence
+from histoloop_server.orchestrator.retirement import retire_paths
 from histoloop_server.orchestrator.strategies import STRATEGIES
 from histoloop_server.orchestrator.training import gallery
 from histoloop_server.orchestrator.workers.features import overview_key
@@ -144,6 +145,13 @@ class OrchestratorServicer(rpc.OrchestratorServiceServicer):
         page = [messages.image(image, project.cut, rows.get(image.row_key)) for image in found[:_PAGE]]
         return pb.ListImagesResponse(images=page, next_page_token=next_token(start + _PAGE, start + len(found)))
 
+    def RetireImages(self, request: pb.RetireImagesRequest, context: Context) -> pb.RetireImagesResponse:
+        project = self._project(request.project)
+        with self._database.write() as connection:
+            if not is_repeat(connection, _once(request.request_id)):
+                retire_paths(connection, project.id, request.paths)
+        return pb.RetireImagesResponse()
+
     def AddImages(self, request: pb.AddImagesRequest, context: Context) -> pb.AddImagesResponse:
         return pb.AddImagesResponse(job=self._submit("add", request))
 
@@ -203,11 +211,16 @@ class OrchestratorServicer(rpc.OrchestratorServiceServicer):
 
     def NextBatch(self, request: pb.NextBatchRequest, context: Context) -> pb.NextBatchResponse:
         holder = leases.Holder(_once(request.request_id), request.annotator, request.client_id)
-        return self._offer(
+        project_id = self._project(request.project).id
+        with self._database.read() as connection:
+            problem = records.last_training_error(connection, project_id) if request.allow_stale else ""
+        response = self._offer(
             pb.NextBatchResponse,
             request.project,
             lambda state: batches.next_batch(state, request.size, holder, not request.allow_stale, context.is_active),
         )
+        response.warning = problem
+        return response
 
     def SubmitLabels(self, request: pb.SubmitLabelsRequest, context: Context) -> pb.SubmitLabelsResponse:
         given = {(PatchId.parse(a.patch_id), a.annotator or request.annotator): a.answer for a in request.answers}

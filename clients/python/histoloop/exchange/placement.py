@@ -130,7 +130,7 @@ def place_grades(
             placed.labels[cell] = unusable[0]
         elif abnormal >= _LEAST_GRADED_SHARE:
             placed.labels[cell] = max(grades, key=share.__getitem__)
-        elif normal in share and share[normal] > abnormal and abnormal + share[normal] >= _LEAST_GRADED_SHARE:
+        elif normal in share and abnormal + share[normal] >= _LEAST_GRADED_SHARE:
             placed.labels[cell] = normal
     return placed
 

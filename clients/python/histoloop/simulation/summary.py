@@ -60,7 +60,7 @@ def averages(
 def default_target(points: Sequence[Point]) -> float:
     """What `random` ends at, or without it the weakest strategy."""
     last = {average.strategy: average.mean for average in averages(points)}
-    return last.get("random", min(last.values()))
+    return last.get(_baseline(points), min(last.values()))
 
 
 def needs(points: Sequence[Point], target: float) -> list[Need]:
@@ -73,12 +73,16 @@ def needs(points: Sequence[Point], target: float) -> list[Need]:
             over = (now.mean - target) / (now.mean - last.mean) * (now.labels - last.labels) if last else 0
             reached[now.strategy] = now.labels - over
         before[now.strategy] = now
+    baseline = reached.get(_baseline(points))
     return [
-        Need(
-            name, reached.get(name), 1 - reached[name] / reached["random"] if {name, "random"} <= set(reached) else None
-        )
+        Need(name, reached.get(name), 1 - reached[name] / baseline if baseline and name in reached else None)
         for name in strategies_of(points)
     ]
+
+
+def _baseline(points: Sequence[Point]) -> str:
+    """The plainest arm that picks at random."""
+    return min((name for name in strategies_of(points) if name.partition("+")[0] == "random"), key=len, default="")
 
 
 def as_table(points: Sequence[Point]) -> pa.Table:

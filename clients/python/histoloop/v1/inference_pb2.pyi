@@ -97,7 +97,7 @@ class FitHeadRequest(_message.Message):
     seed: _builtins.int
     head_key: _builtins.str
     label_count: _builtins.int
-    """The real labels that the labelled points stand for. Augmented copies do not add to their weight."""
+    """The real labels, which come first. Augmented copies do not add to their weight."""
     @_builtins.property
     def options(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]:
         """Settings of that head, by name."""

@@ -111,6 +111,11 @@ class OrchestratorServiceStub:
                 request_serializer=histoloop_dot_v1_dot_orchestrator__pb2.ListImagesRequest.SerializeToString,
                 response_deserializer=histoloop_dot_v1_dot_orchestrator__pb2.ListImagesResponse.FromString,
                 _registered_method=True)
+        self.RetireImages = channel.unary_unary(
+                '/histoloop.v1.OrchestratorService/RetireImages',
+                request_serializer=histoloop_dot_v1_dot_orchestrator__pb2.RetireImagesRequest.SerializeToString,
+                response_deserializer=histoloop_dot_v1_dot_orchestrator__pb2.RetireImagesResponse.FromString,
+                _registered_method=True)
         self.AddImages = channel.unary_unary(
                 '/histoloop.v1.OrchestratorService/AddImages',
                 request_serializer=histoloop_dot_v1_dot_orchestrator__pb2.AddImagesRequest.SerializeToString,
@@ -335,6 +340,13 @@ class OrchestratorServiceServicer:
 
     def ListImages(self, request, context):
         """Lists the pool's images, by source.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RetireImages(self, request, context):
+        """Takes images out of the pool, apart from their labelled patches. Adding them again brings them back.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -578,6 +590,11 @@ def add_OrchestratorServiceServicer_to_server(servicer, server):
                     servicer.ListImages,
                     request_deserializer=histoloop_dot_v1_dot_orchestrator__pb2.ListImagesRequest.FromString,
                     response_serializer=histoloop_dot_v1_dot_orchestrator__pb2.ListImagesResponse.SerializeToString,
+            ),
+            'RetireImages': grpc.unary_unary_rpc_method_handler(
+                    servicer.RetireImages,
+                    request_deserializer=histoloop_dot_v1_dot_orchestrator__pb2.RetireImagesRequest.FromString,
+                    response_serializer=histoloop_dot_v1_dot_orchestrator__pb2.RetireImagesResponse.SerializeToString,
             ),
             'AddImages': grpc.unary_unary_rpc_method_handler(
                     servicer.AddImages,
@@ -1102,6 +1119,33 @@ class OrchestratorService:
             '/histoloop.v1.OrchestratorService/ListImages',
             histoloop_dot_v1_dot_orchestrator__pb2.ListImagesRequest.SerializeToString,
             histoloop_dot_v1_dot_orchestrator__pb2.ListImagesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RetireImages(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/histoloop.v1.OrchestratorService/RetireImages',
+            histoloop_dot_v1_dot_orchestrator__pb2.RetireImagesRequest.SerializeToString,
+            histoloop_dot_v1_dot_orchestrator__pb2.RetireImagesResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -52,6 +52,8 @@ class OrchestratorServiceStub:
     """Compares the stored manifest with the pool."""
     ListImages: _grpc.UnaryUnaryMultiCallable[_orchestrator_pb2.ListImagesRequest, _orchestrator_pb2.ListImagesResponse]
     """Lists the pool's images, by source."""
+    RetireImages: _grpc.UnaryUnaryMultiCallable[_orchestrator_pb2.RetireImagesRequest, _orchestrator_pb2.RetireImagesResponse]
+    """Takes images out of the pool, apart from their labelled patches. Adding them again brings them back."""
     AddImages: _grpc.UnaryUnaryMultiCallable[_orchestrator_pb2.AddImagesRequest, _orchestrator_pb2.AddImagesResponse]
     """Starts a job that adds images to a project's pool."""
     Predict: _grpc.UnaryUnaryMultiCallable[_orchestrator_pb2.PredictRequest, _orchestrator_pb2.PredictResponse]
@@ -227,6 +229,14 @@ class OrchestratorServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _grpc.ServicerContext,
     ) -> _orchestrator_pb2.ListImagesResponse:
         """Lists the pool's images, by source."""
+
+    @_abc_1.abstractmethod
+    def RetireImages(
+        self,
+        request: _orchestrator_pb2.RetireImagesRequest,
+        context: _grpc.ServicerContext,
+    ) -> _orchestrator_pb2.RetireImagesResponse:
+        """Takes images out of the pool, apart from their labelled patches. Adding them again brings them back."""
 
     @_abc_1.abstractmethod
     def AddImages(

@@ -44,7 +44,7 @@ def fit(data: TrainingSet, seed: int, plain: float = False) -> Network:
     draws = np.concatenate([mean + noise, mean - noise]).astype(np.float32)
     if plain:
         return Network([draws])
-    counts = np.bincount(data.targets) * (data.label_count / len(data.targets))
+    counts = np.bincount(data.targets[: data.label_count], minlength=data.class_count)
     bonus = _RARE_BONUS * min(1, counts.mean() / _AMPLE_LABELS) ** 2 / np.maximum(counts, 1)
     draws[..., -1] += bonus
     if data.label_count + len(unlabelled) < _LEAST_FOR_DISCRIMINANT:

@@ -22,7 +22,7 @@ class TrainingSet:
     """A head's `fit` is given targets that hold every value below `class_count`.
 
     Attributes:
-        label_count: The real labels, whose weight any augmented copies share.
+        label_count: The real labels, which come first. Any augmented copies share their weight.
     """
 
     labelled: Points

@@ -10,7 +10,7 @@ def fit(data: TrainingSet, seed: int, trees: float = 10) -> Forest:
 
     rng, grown = np.random.default_rng(seed), []
     for _ in range(int(trees)):
-        sample = rng.integers(len(data.targets), size=len(data.targets))
+        sample = rng.integers(len(data.targets), size=data.label_count)
         tree = DecisionTreeClassifier(random_state=int(rng.integers(2**31)))
         grown.append(tree.fit(data.labelled.smooth[sample], data.targets[sample]))
     # All trees' nodes are numbered in one row, and a leaf is its own child.

@@ -14,6 +14,7 @@ from histoloop_server.orchestrator.images import Image
 from histoloop_server.orchestrator.jobs import records
 from histoloop_server.orchestrator.jobs.records import Input, Job
 from histoloop_server.orchestrator.jobs.scale import scaled_image
+from histoloop_server.orchestrator.retirement import retire
 
 
 @dataclass(frozen=True)
@@ -120,9 +121,7 @@ class Admission:
         current = {file.path: file.id for file in files}
         for old in images.at_paths(connection, pool_id, list(current)):
             if old.file.id != current[old.file.path]:
-                images.remove(connection, pool_id, [old.file.id])
-                if labels.image_has_events(connection, pool_id, old.file.id):
-                    images.put(connection, pool_id, [replace(old, retired=True)])
+                retire(connection, pool_id, old)
 
     def _check_copy(self, connection: sa.Connection, copy: Image, original: Image) -> None:
         if self.pool_id and copy.row_key and original.row_key not in ("", copy.row_key):

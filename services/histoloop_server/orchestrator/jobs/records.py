@@ -60,7 +60,9 @@ class Job:
             return self.trained_share
         embedded = (self.files_done + self.partial_share) / max(1, self.files)
         scoring_share = 0 if self.kind != "predict" else 0.05 if self.sources else 1
-        return (1 - scoring_share) * embedded + scoring_share * self.patches_scored / max(1, self.patches)
+        rest = (1 - scoring_share) * embedded + scoring_share * self.patches_scored / max(1, self.patches)
+        trained = 1 if self.model_id else self.trained_share
+        return (trained + rest) / 2 if self.trained_share else rest
 
 
 @dataclass(frozen=True)
@@ -147,7 +149,9 @@ def create(
 def get(connection: sa.Connection, job_id: str) -> Job:
     row = connection.execute(sa.select(schema.jobs).filter_by(id=job_id)).one_or_none()
     if row is None:
-        raise NotFound(f"There is no job {job_id!r}. `histoloop status` lists the jobs.")
+        raise NotFound(
+            f"There is no job {job_id!r}, or its project has been deleted. `histoloop status` lists the jobs."
+        )
     return _job(row)
 
 
@@ -163,6 +167,13 @@ def running(connection: sa.Connection) -> Sequence[str]:
 def is_running(connection: sa.Connection, project_id: str, kind: Kind) -> bool:
     query = sa.select(schema.jobs.c.id).filter_by(project_id=project_id, kind=kind, state="running")
     return connection.scalar(query.limit(1)) is not None
+
+
+def last_training_error(connection: sa.Connection, project_id: str) -> str:
+    """Empty unless the last job that trained the project's model to an end failed."""
+    jobs = schema.jobs.c
+    query = sa.select(jobs.error).filter_by(project_id=project_id, subject="model").order_by(jobs.created_at.desc())
+    return connection.scalar(query.where(jobs.state.in_(["succeeded", "failed"])).limit(1)) or ""
 
 
 def update(connection: sa.Connection, job_id: str, **values: Any) -> None:

@@ -30,8 +30,8 @@ class Jobs:
         self._start_workflow: Callable[[str, int], None] | None = None
         # Each skips what is finished, so any may run again.
         self._steps: dict[str, Callable[[Attempt], None]] = {
-            "train": self._train,
             "list": self._list,
+            "train": self._train,
             "embed": lambda attempt: Ingest(workspace, attempt).run(),
             "predict": self._predict,
             "conclude": self._conclude,
@@ -159,10 +159,10 @@ class Jobs:
                 self._end(attempt, str(explain(error)))
 
     def _train(self, attempt: Attempt) -> None:
-        kind = attempt.job().kind
-        if kind == "train":
+        job = attempt.job()
+        if job.kind == "train":
             training.train(self._states, attempt)
-        elif kind == "predict":
+        elif job.kind == "predict" and job.files_failed < job.files:
             results.pin_model(self._states, attempt)
 
     def _list(self, attempt: Attempt) -> None:
@@ -189,7 +189,7 @@ class Jobs:
             records.add_inputs(connection, job, items)
 
     def _predict(self, attempt: Attempt) -> None:
-        if attempt.job().kind == "predict":
+        if attempt.job().model_id:
             results.predict(self._workspace, attempt)
 
     def _conclude(self, attempt: Attempt) -> None:

@@ -12,6 +12,7 @@ from histoloop_server import augmentation
 from histoloop_server.arrays import Floats, Integers
 from histoloop_server.orchestrator.database import schema
 from histoloop_server.orchestrator.loop.model import Model
+from histoloop_server.orchestrator.loop.sampling import equally_of
 from histoloop_server.orchestrator.loop.sight import Sight
 from histoloop_server.orchestrator.loop.snapshot import Snapshot
 from histoloop_server.orchestrator.patch_id import PatchId, keys_of
@@ -25,6 +26,8 @@ from histoloop_server.storage.tensors import write_arrays
 
 _SELF_TRAINING_ROWS = 4000
 _MOST_REFERENCE_ROWS = 8192
+# With as many artifacts, they fit in a message.
+_MOST_FITTED = 100_000
 _MOST_AUGMENTED = 2048
 
 
@@ -82,7 +85,8 @@ class Fitting:
             self._workspace.inference.draw_head(sight.classifier, model.key("head"))
         else:
             self._fit_head(model, sight, networks.gan)
-        reference = sight.points(snapshot.classified[:_MOST_REFERENCE_ROWS])
+        seen = self._teacher.labelled[0] if sight.classifier else snapshot.classified
+        reference = sight.points(seen[:_MOST_REFERENCE_ROWS])
         write_arrays(
             self._workspace.store, model.key("reference"), {"unit": reference.unit, "smooth": reference.smooth}
         )
@@ -92,11 +96,13 @@ class Fitting:
 
     def _fit_head(self, model: Model, sight: Sight, gan: Network | None) -> None:
         snapshot, inference = self._snapshot, self._workspace.inference
-        labelled = sight.points(snapshot.classified)
+        learnt = equally_of(snapshot.targets, _MOST_FITTED)
+        labelled = sight.points(snapshot.classified[learnt])
         unlabelled = sight.points(snapshot.rows_except(snapshot.answered, snapshot.held)[:_SELF_TRAINING_ROWS])
         if model.has_rejector:
-            examples = Points.joined([labelled, sight.points(snapshot.artifacts)])
-            is_artifact = np.repeat([0, 1], [len(labelled), len(snapshot.artifacts)])
+            artifacts = sight.points(snapshot.artifacts[:_MOST_FITTED])
+            examples = Points.joined([labelled, artifacts])
+            is_artifact = np.repeat([0, 1], [len(labelled), len(artifacts)])
             seed = self._project.seed_for(snapshot.labels.events, "rejector")
             inference.fit(
                 model.key("rejector"),
@@ -109,7 +115,7 @@ class Fitting:
                 seed,
             )
             unlabelled = unlabelled[model.artifact_probability(self._workspace, unlabelled) < 0.5]
-        parts = [(labelled, snapshot.targets), *self._augmented(sight, gan)]
+        parts = [(labelled, snapshot.targets[learnt]), *self._augmented(sight, gan)]
         inference.fit(
             model.key("head"),
             self._strategy.head,

@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from histoloop_server.arrays import Integers, Mask
 from histoloop_server.orchestrator import labels
 from histoloop_server.orchestrator.database import schema
+from histoloop_server.orchestrator.loop.sampling import equally_of
 from histoloop_server.orchestrator.patch_id import PatchId, image_keys_of, keys_of, patch_keys
 from histoloop_server.orchestrator.patch_table import PART_COLUMNS, PatchTable
 from histoloop_server.orchestrator.projects import Project
@@ -67,10 +68,7 @@ class Pool:
         Tiles count as one slide.
         """
         slides = np.unique(self._slide_of_part, return_inverse=True)[1][self.table.parts]
-        by_slide, sizes = np.argsort(slides, kind="stable"), np.bincount(slides)
-        rank = np.empty(len(self), np.int64)
-        rank[by_slide] = np.arange(len(self)) - np.repeat(sizes.cumsum() - sizes, sizes)
-        return np.sort(np.argsort(rank, kind="stable")[:_BANK_ROWS])
+        return equally_of(slides, _BANK_ROWS)
 
     def in_reading_order(self, image_id: str) -> Integers:
         """The rows of one image, or with no id of all, by source and then from the top left."""

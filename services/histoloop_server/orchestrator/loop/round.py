@@ -11,6 +11,10 @@ from histoloop_server.orchestrator.loop.snapshot import Snapshot
 from histoloop_server.orchestrator.loop.state import ProjectState
 from histoloop_server.points import normalised
 
+# Of rows in a pool's order, which is random. More would not fit in a message.
+_MOST_SENT = 100_000
+_MOST_LATENTS_SENT = 8192
+
 
 class WorkerRound(Scorer):
     def __init__(self, state: ProjectState, snapshot: Snapshot, model: Model, leased: Integers) -> None:
@@ -23,17 +27,17 @@ class WorkerRound(Scorer):
         self.rng = np.random.default_rng(snapshot.project.seed_for(snapshot.labels.events, "selection"))
 
     def cover(self, rows: Integers, weights: Floats, count: int) -> Integers:
-        vectors, chosen = self.vectors(rows, "unit"), self.vectors(self.chosen, "unit")
+        vectors, chosen = self.vectors(rows, "unit"), self.vectors(self.chosen[:_MOST_SENT], "unit")
         return rows[self._workspace.outliers.cover(vectors, weights, chosen, count, int(self.rng.integers(2**63)))]
 
     def discriminate(self, labelled: Integers, unlabelled: Integers, rows: Integers, schedule: Schedule) -> Floats:
         if self._latents:
-            found = [self._latents(each) for each in (labelled, unlabelled, rows)]
+            found = [self._latents(each) for each in (labelled[:_MOST_LATENTS_SENT], unlabelled, rows)]
             # Means of ReLU outputs all point much the same way.
             centre, spread = found[1].mean(axis=0), found[1].std(axis=0)
             vectors = [normalised((each - centre) / (spread + 0.01 * spread.mean() + 1e-9)) for each in found]
         else:
-            vectors = [self.vectors(each, "unit") for each in (labelled, unlabelled, rows)]
+            vectors = [self.vectors(each, "unit") for each in (labelled[-_MOST_SENT:], unlabelled, rows)]
         logits, self._discriminator = self._workspace.inference.discriminate(
             vectors[0], vectors[1], vectors[2], schedule, self._discriminator, int(self.rng.integers(2**63))
         )

@@ -29,11 +29,11 @@ def examples_wanted(
 ) -> Iterator[tuple[int, int]]:
     """Kinds and counts to offer although they are held: none in the first batches, then up to a tenth of each.
 
-    Two of a kind are offered, and a third if one of them was given a class.
+    One of a kind is offered. If it is given a class, up to two more follow.
     """
     room = max(1, batch_size // 10) if answers >= _FIRST_ANSWERS else 0
     for kind in np.argsort(-held.sum(axis=0), kind="stable").tolist():
-        wanted = _LEAST_TO_TRUST + int(classified[:, kind].any())
+        wanted = _LEAST_TO_TRUST + 1 if classified[:, kind].any() else 1
         count = min(room, wanted - int(shown[:, kind].sum()), int(held[:, kind].sum()))
         if count > 0:
             room -= count

@@ -1,9 +1,11 @@
 """A table's patches as the arrays that networks read."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 
+from histoloop.errors import UnreadableFile
 from histoloop_server.arrays import Integers, Mask, Pixels
 from histoloop_server.orchestrator import images
 from histoloop_server.orchestrator.cut import Cut
@@ -14,6 +16,8 @@ from histoloop_server.orchestrator.pixels import PixelSource
 from histoloop_server.orchestrator.projects import Project
 from histoloop_server.orchestrator.workspace import Workspace
 from histoloop_server.resizing import with_mirrored_context
+
+Key = tuple[PatchId, tuple[int, int, int]]
 
 _BLOCK_BYTES = 16 << 20
 _MOST_BLOCK_ROWS = 1024
@@ -42,16 +46,18 @@ class Feed:
 
         A second scale shows twice the field. A patch whose pixels are lost is white.
         """
+        reading = self._cut.patch_size_px, side_px, scales
         for some in in_runs(rows, side_px, scales):
-            keys = [(self.table.patch_id(row), self._cut.patch_size_px, side_px, scales) for row in some.tolist()]
+            keys = [(self.table.patch_id(row), reading) for row in some.tolist()]
             with self._workspace.recent_lock:
                 found = {key: patch for key in keys if (patch := self._workspace.recent_pixels.get(key)) is not None}
             if missing := [key for key in keys if key not in found]:
-                read = dict(zip(missing, self._read([key[0] for key in missing], side_px, scales), strict=True))
+                read = dict(self._read(missing, side_px, scales))
                 found |= read
                 with self._workspace.recent_lock:
                     self._workspace.recent_pixels.update(read.items())
-            yield some, np.stack([found[key] for key in keys])
+            white = np.full((scales, side_px, side_px, 3), 255, np.uint8)
+            yield some, np.stack([found.get(key, white) for key in keys])
 
     def keep(self, rows: Integers, scales: int) -> Mask:
         """Stores their pixels, and says which still have any."""
@@ -59,16 +65,19 @@ class Feed:
         for start in range(0, len(rows), _KEPT_AT_ONCE):
             patches = [self.table.patch_id(row) for row in rows[start : start + _KEPT_AT_ONCE].tolist()]
             source, fields = self._fields(patches, scales)
-            source.keep([field for own in fields for field in own])
+            with _naming_the_way_out():
+                source.keep([field for own in fields for field in own])
             kept[start : start + _KEPT_AT_ONCE] = [bool(own) for own in fields]
         return kept
 
-    def _read(self, patches: Sequence[PatchId], side_px: int, scales: int) -> Iterator[Pixels]:
-        source, fields = self._fields(patches, scales)
-        arrays = iter(source.arrays([field for own in fields for field in own], side_px))
-        for own in fields:
-            found = [next(arrays) for _ in own] or [np.full((side_px, side_px, 3), 255, np.uint8)]
-            yield np.stack(found) if len(found) == scales else with_mirrored_context(found[0])
+    def _read(self, keys: Sequence[Key], side_px: int, scales: int) -> Iterator[tuple[Key, Pixels]]:
+        """Leaves out those that are lost."""
+        source, fields = self._fields([key[0] for key in keys], scales)
+        with _naming_the_way_out():
+            arrays = iter(source.arrays([field for own in fields for field in own], side_px))
+        for key, own in zip(keys, fields, strict=True):
+            if found := [next(arrays) for _ in own]:
+                yield key, np.stack(found) if len(found) == scales else with_mirrored_context(found[0])
 
     def _fields(self, patches: Sequence[PatchId], scales: int) -> tuple[PixelSource, list[list[PatchId]]]:
         """For each patch, the rectangles that can be read of it."""
@@ -77,10 +86,10 @@ class Feed:
         for patch in patches:
             image_id, x, y, width, height = patch
             # Its slide may have left the pool since the table was made.
-            own = [patch] if image_id in known and not source.is_lost(patch) else []
-            context = PatchId(image_id, x - width // 2, y - height // 2, 2 * width, 2 * height)
-            has_context = own and scales > 1 and not (known[image_id].file.is_tile or source.is_lost(context))
-            fields.append([*own, context] if has_context else own)
+            own = [patch] if image_id in known else []
+            if own and scales > 1 and not known[image_id].file.is_tile:
+                own.append(PatchId(image_id, x - width // 2, y - height // 2, 2 * width, 2 * height))
+            fields.append([] if any(map(source.is_lost, own)) else own)
         return source, fields
 
 
@@ -88,3 +97,14 @@ def in_runs(rows: Integers, side_px: int, scales: int = 1) -> Iterator[Integers]
     """Few enough that their pixels fit in a message."""
     size = min(_MOST_BLOCK_ROWS, max(1, _BLOCK_BYTES // (3 * scales * side_px**2)))
     return (rows[start : start + size] for start in range(0, len(rows), size))
+
+
+@contextmanager
+def _naming_the_way_out() -> Iterator[None]:
+    try:
+        yield
+    except UnreadableFile as error:
+        raise UnreadableFile(
+            f"{error}\nThis project learns from its files' pixels. To go on without a file, pass its path to "
+            "project.retire()."
+        ) from None

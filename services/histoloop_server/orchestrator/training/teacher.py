@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -19,6 +20,8 @@ from histoloop_server.points import Points
 from histoloop_server.recipes import Course, steps_for
 from histoloop_server.storage.store import digest
 from histoloop_server.storage.tensors import read_arrays, write_arrays
+
+_REMINDERS = 2
 
 
 class Teacher:
@@ -84,13 +87,20 @@ class Teacher:
                 rng = np.random.default_rng(self._seed("rehearsal"))
                 shown = ~is_old
                 shown[is_old] = strategy.rehearsed(self._misclassified(start, rows[is_old], classes[is_old]), rng)
+                # With none of a class in sight, the quickest way to fit the rest is to forget it.
+                for missing in np.setdiff1d(classes, classes[shown]):
+                    shown[rng.permutation(np.flatnonzero(classes == missing))[:_REMINDERS]] = True
                 rows, classes = rows[shown], classes[shown]
             examples = self._examples(rows, classes, recipe.input_px, recipe.scales)
             if gan:
                 examples = itertools.chain(
                     examples, self._generated(gan, rows, classes, recipe.input_px, recipe.scales)
                 )
-            return Lesson(recipe, examples, lambda count: self._course(steps_for(recipe, count), "classifier"), start)
+
+            def course(count: int) -> Course:
+                return replace(self._course(steps_for(recipe, count), "classifier"), is_partial=bool(start))
+
+            return Lesson(recipe, examples, course, start)
 
         return self._taught("classifier", plan, report)
 
