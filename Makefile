@@ -4,11 +4,12 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 SAMPLE := build/demo/sample.svs
 
-.PHONY: setup demo test test-quick lint format protos bench
+.PHONY: setup demo browser test test-quick lint format protos bench
 
 setup: $(INSTALLED)
 
-$(INSTALLED): pyproject.toml
+# Installing also builds the labelling page.
+$(INSTALLED): pyproject.toml $(wildcard clients/web/*.json) $(shell find clients/web/src -type f)
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --editable ".[cpu,dev]"
 	touch $@
@@ -19,13 +20,19 @@ $(SAMPLE): | $(INSTALLED)
 demo: $(INSTALLED) $(SAMPLE)
 	@$(BIN)/python examples/quickstart.py $(SAMPLE) build/demo
 
-test: $(INSTALLED) $(SAMPLE)
+# The system's own Chromium where apt can install it, and otherwise Playwright's.
+browser: $(INSTALLED)
+	@command -v chromium >/dev/null \
+		|| { apt-get update -qq && apt-get install -y -qq --no-install-recommends chromium; } 2>/dev/null \
+		|| $(BIN)/playwright install chromium
+
+test: $(INSTALLED) $(SAMPLE) browser
 	$(BIN)/python -m pytest $(PYTEST_ARGS)
 
 test-quick: $(INSTALLED) $(SAMPLE)
-	$(BIN)/python -m pytest -m "not slow" $(PYTEST_ARGS)
+	$(BIN)/python -m pytest -m "not slow and not browser" $(PYTEST_ARGS)
 
-# buf comes from its makers' npm package, so this target alone needs Node.js.
+# buf comes from its makers' npm package, so this target and `format` need Node.js.
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -33,10 +40,12 @@ lint: $(INSTALLED)
 	$(BIN)/lint-imports
 	npx --yes @bufbuild/buf@1.75.0 lint
 	$(BIN)/python scripts/generate_stubs.py --check
+	npm --prefix clients/web run --silent check
 
 format: $(INSTALLED)
 	$(BIN)/ruff check --fix --select I .
 	$(BIN)/ruff format .
+	cd clients/web && npx prettier --write src
 
 protos: $(INSTALLED)
 	$(BIN)/python scripts/generate_stubs.py
@@ -47,7 +56,7 @@ protos: $(INSTALLED)
 	.venv-bench/bin/python -m pip install --quiet --requirement $<
 	touch $@
 
-bench: $(INSTALLED) .venv-bench/.installed
+bench: $(INSTALLED) browser .venv-bench/.installed
 	@test -d "$(KATHER)" || { echo "Set KATHER to the folder of Kather 2016's class folders."; exit 1; }
 	$(BIN)/python -m benchmarks.labels_needed "$(KATHER)"
 	$(BIN)/python -m benchmarks.ingest_speed "$(KATHER)" --peer-python .venv-bench/bin/python
@@ -56,3 +65,4 @@ bench: $(INSTALLED) .venv-bench/.installed
 	$(BIN)/python -m benchmarks.alhs_kather "$(KATHER)"
 	$(BIN)/python -m benchmarks.round_speed
 	$(BIN)/python -m benchmarks.large_slide
+	$(BIN)/python -m benchmarks.page_speed "$(KATHER)"

@@ -25,10 +25,10 @@ def fixed_split(classes: Mapping[str, str], seed: int) -> Split:
     )
 
 
-def write_slide(classes: Mapping[str, str], tiles_across: int, path: Path) -> None:
+def write_slide(classes: Mapping[str, str], tiles_across: int, path: Path, margin_px: int = 8 * 224) -> None:
     """An Aperio-style JPEG pyramid at 0.5 µm/px: a square of tissue tiles with a margin of glass."""
     files = [file for file, name in classes.items() if not name.endswith(("EMPTY", "ADIPOSE"))]
-    margin, side = 8 * 224, tiles_across * TILE_PX
+    margin, side = margin_px, tiles_across * TILE_PX
     slide = Image.new("RGB", (side + 2 * margin,) * 2, (243, 243, 243))
     for number, choice in enumerate(np.random.default_rng(0).integers(len(files), size=tiles_across**2)):
         row, column = divmod(number, tiles_across)

@@ -31,7 +31,9 @@ SLIDE_SIDE = 100
 SHARD = 500
 
 
-def fill(folder: Path, patches: int, dimensions: int) -> None:
+def fill(folder: Path, patches: int, dimensions: int, slide: Path | None = None) -> None:
+    """With a `slide`, every image has its pixels."""
+    where_from = (str(slide), slide.stat().st_size, slide.stat().st_mtime_ns) if slide else ("", 0, 0)
     rng, database, store = (
         np.random.default_rng(0),
         Database(folder / DATABASE_FILE),
@@ -45,7 +47,7 @@ def fill(folder: Path, patches: int, dimensions: int) -> None:
         project = projects.by_name(connection, "speed")
         for number in range(patches // len(row)):
             file = ImageFile(
-                rng.bytes(16).hex(), "", 0, 0, 224 * SLIDE_SIDE, 224 * SLIDE_SIDE, False, 0.5, 0.5, 0, 0, 0, 0
+                rng.bytes(16).hex(), *where_from, 224 * SLIDE_SIDE, 224 * SLIDE_SIDE, False, 0.5, 0.5, 0, 0, 0, 0
             )
             images.put(connection, project.id, [images.Image(file, f"{number}.svs", "file", "cut", len(row), True)])
             latent = centres[column % len(CLASSES)] + 2 * rng.normal(size=(len(row), 48))

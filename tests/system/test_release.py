@@ -34,6 +34,7 @@ def test_a_wheel_installs_as_a_light_client_and_simulates_once_the_services_are_
     (site / "libraries.pth").write_text(sysconfig.get_path("purelib"))
     assert run(python, "-c", "import histoloop_server as s; print(s.__file__)").stdout.startswith(str(site))
     result = run(command, "simulate", tiles[0], "--budget", "20", "--seeds", "1", "--encoder", encoder, "--json")
+    assert (site / "histoloop_server/gateway/static/main.js").stat().st_size > 100_000
     assert json.loads(result.stdout)["curves"][0]["mean"] > 0.9
 
 

@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Self
 
 from histoloop.errors import InvalidInput
@@ -13,6 +14,7 @@ from histoloop.records import Encoder, EncoderInfo, JobStatus, WorkerStatus
 from histoloop.transport import messages
 from histoloop.transport.connection import Connection, new_id
 from histoloop.v1 import orchestrator_pb2 as pb
+from histoloop.v1 import reading_pb2 as reading
 from histoloop.v1 import resources_pb2 as resources
 
 # Preparing an encoder can mean downloading gigabytes.
@@ -32,6 +34,16 @@ def connect(workspace: messages.PathLike, *, token: str | None = None, annotator
         checked_name("An annotator's name", annotator)
         connection = Connection(os.fspath(workspace), token)
     return Client(connection, annotator)
+
+
+@dataclass(frozen=True)
+class Reader:
+    """Someone who was invited. `project` records its labels under `name`, and `key` stands for the two together."""
+
+    project: Project
+    name: str
+    is_owner: bool
+    key: str
 
 
 class Client:
@@ -113,6 +125,13 @@ class Client:
         with messages.arguments_of("project"):
             request = pb.GetProjectRequest(project=name)
         return self._project(self._connection.call(lambda api: api.GetProject, request).project)
+
+    def reader(self, token: str) -> Reader:
+        """Whose invitation a token is. Raises `AccessDenied` if it is nobody's."""
+        with messages.arguments_of("reader"):
+            request = reading.IdentifyReaderRequest(token=token)
+        reply = self._connection.call(lambda api: api.IdentifyReader, request)
+        return Reader(Project(self._connection, reply.project, reply.name), reply.name, reply.is_owner, reply.key)
 
     def projects(self) -> list[Project]:
         reply = self._connection.call(lambda api: api.ListProjects, pb.ListProjectsRequest())

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, SupportsIndex, overload
 
 from histoloop.errors import Error, UnreadableFile
 from histoloop.pictures import MOST_AT_ONCE
+from histoloop.v1.orchestrator_pb2 import Answer
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -104,3 +105,20 @@ def _figure(number: int, patch: Patch, png: bytes) -> str:
         f'src="data:image/png;base64,{base64.b64encode(png).decode()}">'
         f"<figcaption><b>{number}</b>{html.escape(guess)}</figcaption></figure>"
     )
+
+
+def answers_of(answers: Mapping[str, str] | Mapping[Patch, str]) -> list[Answer]:
+    return [
+        Answer(patch_id=id_of(patch), answer=_text(answer, "An answer is a class's name"))
+        for patch, answer in answers.items()
+    ]
+
+
+def id_of(patch: Patch | str) -> str:
+    return patch.id if isinstance(patch, Patch) else _text(patch, "A patch is a Patch or its id")
+
+
+def _text(value: object, rule: str) -> str:
+    if not isinstance(value, str):
+        raise TypeError(f"{rule}, and not {type(value).__name__} {str(value)[:60]}")
+    return value

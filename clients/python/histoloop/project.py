@@ -7,13 +7,16 @@ from collections.abc import Callable, Iterable, Mapping
 from histoloop.cohort import Cohort
 from histoloop.errors import InputWarning, InvalidInput
 from histoloop.generated import GeneratedPatch
+from histoloop.insight import Insight
 from histoloop.job import TableJob, TrainJob
-from histoloop.patch import Batch, Patch
+from histoloop.patch import Batch, Patch, answers_of, id_of
 from histoloop.pictures import MOST_AT_ONCE
+from histoloop.readers import Readers
 from histoloop.records import ProjectStatus
 from histoloop.transport import messages
 from histoloop.transport.connection import Connection, new_id
 from histoloop.v1 import orchestrator_pb2 as pb
+from histoloop.v1 import reading_pb2 as reading
 from histoloop.v1 import resources_pb2 as resources
 
 # A large network can take long to score the pool on a CPU.
@@ -26,6 +29,8 @@ class Project(Cohort):
 
     def __init__(self, connection: Connection, project: resources.Project, annotator: str) -> None:
         super().__init__(connection, project.name, annotator)
+        self.readers = Readers(connection, project.name, annotator)
+        self.insight = Insight(connection, project.name)
         self.strategy = project.strategy
         self.strategy_options = json.loads(project.strategy_options_json)
         self.learner = project.learner
@@ -73,28 +78,44 @@ class Project(Cohort):
         def ask(trained: bool) -> pb.NextBatchResponse:
             # Others may have labelled during the training, and could keep us waiting for ever.
             request.allow_stale |= trained
-            reply = self._connection.call(lambda api: api.NextBatch, request, _BATCH_TIMEOUT_S)
-            if reply.warning and reply.patches and not trained:
-                warnings.warn(f"This batch is from an old model, as training failed: {reply.warning}", InputWarning, 4)
-            return reply
+            return self._connection.call(lambda api: api.NextBatch, request, _BATCH_TIMEOUT_S)
 
         return self._batch(ask)
 
-    def label(self, answers: Mapping[str, str] | Mapping[Patch, str], *, suggestion_shown: bool = False) -> None:
+    def next_reads(self, size: int = 20) -> Batch:
+        """Patches to read blind: they have no `source`, `predicted` or `scores`.
+
+        They are `next_batch(fresh=False)`'s, with `readers.shares()` of second reads and repeats hidden among them.
+        Their ids tell the server which is which.
+        """
+        with messages.arguments_of("next_reads"):
+            request = reading.NextReadsRequest(
+                request_id=new_id(),
+                project=self.name,
+                size=size,
+                annotator=self._annotator,
+                client_id=self._connection.client_id,
+            )
+        return self._batch(lambda _: self._connection.call(lambda api: api.NextReads, request, _BATCH_TIMEOUT_S))
+
+    def label(
+        self, answers: Mapping[str, str] | Mapping[Patch, str], *, suggestion_shown: bool = False, receipt: str = ""
+    ) -> None:
         """Record answers, all or none: a class name, `ARTIFACT` or `UNSURE` for each patch or patch id.
 
         They are on disk when this returns. A later answer about a patch replaces your earlier one.
+
+        Args:
+            receipt: Your own name for this call, for `take_back`. A later call with the same one does nothing.
         """
         with messages.arguments_of("label"):
             request = pb.SubmitLabelsRequest(
                 request_id=new_id(),
                 project=self.name,
-                answers=[
-                    pb.Answer(patch_id=_id(patch), answer=_text(answer, "An answer is a class's name"))
-                    for patch, answer in answers.items()
-                ],
+                answers=answers_of(answers),
                 annotator=self._annotator,
                 suggestion_shown=suggestion_shown,
+                receipt=receipt,
             )
         self._connection.call(lambda api: api.SubmitLabels, request)
 
@@ -102,9 +123,17 @@ class Project(Cohort):
         """Take back your latest answer about each patch. Your answer before that, if any, stands again."""
         with messages.arguments_of("undo"):
             request = pb.UndoLabelsRequest(
-                request_id=new_id(), project=self.name, patch_ids=map(_id, patches), annotator=self._annotator
+                request_id=new_id(), project=self.name, patch_ids=map(id_of, patches), annotator=self._annotator
             )
         self._connection.call(lambda api: api.UndoLabels, request)
+
+    def take_back(self, receipt: str) -> None:
+        """Take back all that you recorded under a receipt."""
+        with messages.arguments_of("take_back"):
+            request = reading.TakeBackRequest(
+                request_id=new_id(), project=self.name, annotator=self._annotator, receipt=receipt
+            )
+        self._connection.call(lambda api: api.TakeBack, request)
 
     def predict(self, paths: messages.Paths | None = None, *, mpp: float | None = None) -> TableJob:
         """Start predicting every patch of some images, or of the pool. It adds nothing to the pool.
@@ -124,10 +153,12 @@ class Project(Cohort):
         request = pb.EmbedRequest(request_id=new_id(), project=self.name, sources=sources)
         return TableJob(self._connection, self._connection.call(lambda api: api.Embed, request).job)
 
-    def similar(self, patch: Patch | str, count: int = 20) -> Batch:
+    def similar(self, patch: Patch | str, count: int = 20, *, fresh: bool = True) -> Batch:
         """The pool's patches that look most like this one, each with the score `similarity`."""
         with messages.arguments_of("similar"):
-            request = pb.FindSimilarRequest(project=self.name, patch_id=_id(patch), count=count)
+            request = pb.FindSimilarRequest(
+                project=self.name, patch_id=id_of(patch), count=count, allow_stale=not fresh
+            )
         return self._batch(lambda _: self._connection.call(lambda api: api.FindSimilar, request))
 
     def outliers(self, count: int = 20) -> Batch:
@@ -148,7 +179,7 @@ class Project(Cohort):
     def reconstruct(self, patches: Iterable[Patch | str], *, network: str = "gan") -> list[GeneratedPatch]:
         """The pool's patches as the "gan" or the "autoencoder" redraws them, after training it if need be."""
         with messages.arguments_of("reconstruct"):
-            ids = [*map(_id, [patches] if isinstance(patches, Patch | str) else patches)]
+            ids = [*map(id_of, [patches] if isinstance(patches, Patch | str) else patches)]
         if network not in ("gan", "autoencoder"):
             raise InvalidInput(f"There is no network {network!r} that reconstructs. Choose gan or autoencoder.")
         self.train(network).wait()
@@ -183,10 +214,15 @@ class Project(Cohort):
         return ProjectStatus(reply.images, reply.patches, reply.answered, counts, reply.disputed)
 
     def _batch(
-        self, ask: Callable[[bool], pb.NextBatchResponse | pb.FindSimilarResponse | pb.FindOutliersResponse]
+        self,
+        ask: Callable[
+            [bool], pb.NextBatchResponse | reading.NextReadsResponse | pb.FindSimilarResponse | pb.FindOutliersResponse
+        ],
     ) -> Batch:
         """`ask` is told whether a model has been trained for it."""
         reply = ask(False)
+        if reply.patches and (problem := getattr(reply, "warning", "")):
+            warnings.warn(f"This batch is from an old model, as training failed: {problem}", InputWarning, 3)
         while reply.HasField("training"):
             TrainJob(self._connection, reply.training).wait()
             reply = ask(True)
@@ -196,13 +232,3 @@ class Project(Cohort):
             )
             for p in reply.patches
         )
-
-
-def _id(patch: Patch | str) -> str:
-    return patch.id if isinstance(patch, Patch) else _text(patch, "A patch is a Patch or its id")
-
-
-def _text(value: object, rule: str) -> str:
-    if not isinstance(value, str):
-        raise TypeError(f"{rule}, and not {type(value).__name__} {str(value)[:60]}")
-    return value

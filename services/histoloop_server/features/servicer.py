@@ -22,6 +22,9 @@ from histoloop_server.features.encoders.bundle import MANIFEST, Choice, Manifest
 from histoloop_server.features.encoders.preparation import prepare
 from histoloop_server.features.encoders.runtimes import Runtime, load_runtime, onnx_device
 from histoloop_server.features.images import files, grid
+from histoloop_server.features.images.colour import without_padding
+from histoloop_server.features.images.resampling import read_scaled
+from histoloop_server.features.images.sources.source import Rectangle
 from histoloop_server.features.patches import PatchReader
 from histoloop_server.image_file import Regions
 from histoloop_server.resizing import resized
@@ -140,6 +143,17 @@ class FeaturesServicer(rpc.FeaturesServiceServicer):
     def EmbedPictures(self, request: pb.EmbedPicturesRequest, context: Context) -> pb.EmbedPicturesResponse:
         embeddings = embed_pictures(self._embedding, self._runtime(request.encoder_id), unpack(request.pictures))
         return pb.EmbedPicturesResponse(embeddings=pack(embeddings))
+
+    def DrawRegion(self, request: pb.DrawRegionRequest, context: Context) -> pb.DrawRegionResponse:
+        file = unpack_file(request.file)
+        try:
+            with files.opened(file) as source:
+                picture = read_scaled(source, Rectangle(*request.rectangle), (request.width_px, request.height_px))
+                picture = source.to_srgb(picture if file.is_tile else without_padding(picture))
+        except UnreadableFile:
+            files.forget(file)
+            raise
+        return pb.DrawRegionResponse(jpeg=_encoded(picture, "JPEG", quality=92, subsampling=0))
 
     def _runtime(self, encoder_id: str) -> Runtime:
         with self._loading:

@@ -12,6 +12,7 @@ from histoloop.v1 import inference_pb2_grpc as rpc
 from histoloop_server.discrimination import Schedule
 from histoloop_server.inference.heads import fit_head
 from histoloop_server.inference.heads.posterior import Posterior, TrainingSet
+from histoloop_server.inference.inspection import cross_validated, laid_out
 from histoloop_server.recipes import ClassifierRecipe
 from histoloop_server.serving.points import unpack_points
 from histoloop_server.storage.store import ObjectStore
@@ -82,6 +83,15 @@ class InferenceServicer(rpc.InferenceServiceServicer):
     def Extract(self, request: pb.ExtractRequest, context: Context) -> pb.ExtractResponse:
         features = self._classifiers[request.classifier].features(unpack(request.patches))
         return pb.ExtractResponse(features=pack(features))
+
+    def CrossValidate(self, request: pb.CrossValidateRequest, context: Context) -> pb.CrossValidateResponse:
+        probabilities = cross_validated(unpack(request.vectors), unpack(request.labels), request.class_count)
+        return pb.CrossValidateResponse(probabilities=pack(probabilities))
+
+    def LayOut(self, request: pb.LayOutRequest, context: Context) -> pb.LayOutResponse:
+        if not self._store.exists(request.places_key):
+            write_arrays(self._store, request.places_key, {"places": laid_out(unpack(request.vectors))})
+        return pb.LayOutResponse(places=pack(read_arrays(self._store, request.places_key)["places"]))
 
     @cached_property
     def _classifiers(self) -> "StoredNetworks[ClassifierRecipe, TrainedClassifier]":

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
@@ -15,10 +16,29 @@ from histoloop_server.orchestrator.database import schema
 from histoloop_server.orchestrator.database.engine import chunks
 from histoloop_server.orchestrator.patch_id import PatchId
 from histoloop_server.orchestrator.projects import Project
+from histoloop_server.orchestrator.tickets import Purpose
+from histoloop_server.storage.store import digest
 
 # A class's id, ARTIFACT or UNSURE.
 Answer = int | str
 _UNDO = "undo"
+
+
+class Event(NamedTuple):
+    id: int
+    patch: PatchId
+    annotator: str
+    answer: Answer
+    purpose: Purpose
+
+
+class Given(NamedTuple):
+    """An answer as it arrives, by its name."""
+
+    patch: PatchId
+    annotator: str
+    answer: str
+    purpose: Purpose
 
 
 @dataclass(frozen=True)
@@ -27,17 +47,23 @@ class Labels:
 
     Attributes:
         events: How many there have been, which numbers the round.
-        standing: The id and the answer of each annotator's standing event about each patch, oldest first.
+        live: The answers that have not been taken back, oldest first.
     """
 
     last_event: int
     events: int
-    standing: Mapping[tuple[PatchId, str], tuple[int, Answer]]
+    live: Sequence[Event]
+
+    @cached_property
+    def standing(self) -> dict[tuple[PatchId, str], Event]:
+        """Each annotator's latest answer about each patch, oldest first. A hidden repeat only measures the reader."""
+        latest = {(event.patch, event.annotator): event for event in self.live if event.purpose != "repeat"}
+        return dict(sorted(latest.items(), key=lambda item: item[1].id))
 
     def rows(self, consensus: bool) -> list[tuple[PatchId, Answer, str]]:
         """Each answer with its annotator, or each agreed one with all who gave it."""
         if not consensus:
-            return [(patch, answer, annotator) for (patch, annotator), (_, answer) in self.standing.items()]
+            return [(event.patch, event.answer, event.annotator) for event in self.standing.values()]
         backers: dict[tuple[PatchId, Answer], list[str]] = defaultdict(list)
         for patch, answer, annotator in self.rows(consensus=False):
             if self.agreed[patch] == answer:
@@ -46,25 +72,35 @@ class Labels:
 
     @cached_property
     def agreed(self) -> dict[PatchId, Answer | None]:
-        """Every answered patch. None where annotators disagree; UNSURE disagrees with nothing."""
+        """Every answered patch. None where annotators disagree; UNSURE disagrees with nothing.
+
+        An adjudication overrules the answers before it.
+        """
+        settled = {event.patch: event.id for event in self.live if event.purpose == "adjudication"}
         given: dict[PatchId, set[Answer]] = defaultdict(set)
-        for (patch, _), (_, answer) in self.standing.items():
-            given[patch].add(answer)
+        for event in self.standing.values():
+            if event.id >= settled.get(event.patch, 0):
+                given[event.patch].add(event.answer)
         opinions = {patch: answers - {UNSURE} or answers for patch, answers in given.items()}
         return {patch: answers.pop() if len(answers) == 1 else None for patch, answers in opinions.items()}
 
 
 def read(connection: sa.Connection, project_id: str) -> Labels:
     events = schema.label_events.c
-    wanted = [events[name] for name in ("id", "undoes", "annotator", "kind", "class_id", *PatchId._fields)]
+    wanted = [events[name] for name in ("id", "undoes", "annotator", "kind", "class_id", "purpose", *PatchId._fields)]
     rows = connection.execute(sa.select(*wanted).filter_by(project_id=project_id).order_by(events.id)).all()
     undone = {row.undoes for row in rows}
-    standing = {
-        (PatchId(*patch), annotator): (event, kind if class_id is None else class_id)
-        for event, _, annotator, kind, class_id, *patch in rows
+    live = [
+        Event(event, PatchId(*patch), annotator, kind if class_id is None else class_id, purpose)
+        for event, _, annotator, kind, class_id, purpose, *patch in rows
         if kind != _UNDO and event not in undone
-    }
-    return Labels(rows[-1].id if rows else 0, len(rows), dict(sorted(standing.items(), key=lambda item: item[1][0])))
+    ]
+    return Labels(rows[-1].id if rows else 0, len(rows), live)
+
+
+def request_of(project_id: str, annotator: str, receipt: str) -> str:
+    """The request id under which answers with that receipt are recorded."""
+    return digest(project_id, annotator, receipt)
 
 
 def name_of(answer: Answer, project: Project) -> str:
@@ -75,33 +111,50 @@ def record(
     connection: sa.Connection,
     request_id: str,
     project: Project,
-    answers: Mapping[tuple[PatchId, str], str],
+    answers: Sequence[Given],
     suggestion_shown: bool,
 ) -> None:
-    """`answers` are by patch and annotator."""
     kinds = {name: {"kind": "class", "class_id": i} for i, name in enumerate(project.classes)}
     kinds |= {name: {"kind": name, "class_id": None} for name in (ARTIFACT, UNSURE)}
-    if unknown := sorted(set(answers.values()) - set(kinds)):
+    if unknown := sorted({each.answer for each in answers} - set(kinds)):
         raise InvalidInput(
             f"{unknown[0]!r} is not an answer in project {project.name!r}, so none of these labels was recorded. "
             f"Use one of {', '.join(kinds)}; or add the class first."
         )
-    for annotator in {annotator for _, annotator in answers}:
+    for annotator in {each.annotator for each in answers}:
         checked_name("An annotator's name", annotator)
-    shared = {"project_id": project.id, "purpose": "training", "suggestion_shown": suggestion_shown}
-    events = [shared | patch._asdict() | {"annotator": who} | kinds[answer] for (patch, who), answer in answers.items()]
+    shared = {"project_id": project.id, "suggestion_shown": suggestion_shown}
+    events = [
+        shared | patch._asdict() | {"annotator": who, "purpose": purpose} | kinds[answer]
+        for patch, who, answer, purpose in answers
+    ]
     _append(connection, request_id, events)
 
 
 def undo(
-    connection: sa.Connection, request_id: str, project_id: str, annotator: str, patches: Sequence[PatchId]
+    connection: sa.Connection,
+    request_id: str,
+    project_id: str,
+    annotator: str,
+    reads: Sequence[tuple[PatchId, Purpose]],
 ) -> None:
-    standing = read(connection, project_id).standing
-    for patch in patches:
-        if (patch, annotator) not in standing:
+    latest = {
+        (event.patch, event.purpose == "repeat"): event.id
+        for event in read(connection, project_id).live
+        if event.annotator == annotator
+    }
+    for patch, purpose in reads:
+        if (patch, purpose == "repeat") not in latest:
             raise NotFound(f"{annotator} has no answer about patch {patch} to take back, so nothing was undone.")
-    for some in chunks([standing[patch, annotator][0] for patch in patches]):
+    for some in chunks([latest[patch, purpose == "repeat"] for patch, purpose in reads]):
         take_back(connection, request_id, schema.label_events.c.id.in_(some))
+
+
+def take_back_request(connection: sa.Connection, request_id: str, earlier_request_id: str) -> None:
+    """Whatever of it still stands, so doing this twice is the same as once."""
+    events = schema.label_events.c
+    undone = sa.select(events.undoes).where(events.undoes.is_not(None))
+    take_back(connection, request_id, (events.request_id == earlier_request_id) & events.id.not_in(undone))
 
 
 def take_back(connection: sa.Connection, request_id: str, which: sa.ColumnElement[bool]) -> None:

@@ -15,6 +15,8 @@ LEASE_S = 30 * 60
 
 @dataclass(frozen=True)
 class Holder:
+    """For a second read or a repeat, `batch_id` is that purpose."""
+
     batch_id: str
     annotator: str
     client_id: str

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from histoloop.errors import InvalidInput
 from histoloop_server.arrays import Integers
 
-_PATTERN = re.compile(r"([0-9a-f]{32})" + r"-([0-9]{1,9})" * 4)
+_PATTERN = re.compile(r"([0-9a-f]{32})" + r"-([0-9]{1,9})" * 4 + r"(?:~[0-9a-f]{20})?")
 
 
 class PatchId(NamedTuple):
@@ -22,6 +22,7 @@ class PatchId(NamedTuple):
 
     @classmethod
     def parse(cls, text: str) -> "PatchId":
+        """A blind read's id ends in a ticket, which is left out."""
         match = _PATTERN.fullmatch(text)
         if match is None:
             raise InvalidInput(

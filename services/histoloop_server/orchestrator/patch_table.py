@@ -55,16 +55,15 @@ class PatchTable:
     def source(self, row: int) -> str:
         return self.sources[int(self.parts[row])]
 
-    def to_parquet(self, columns: "dict[str, pa.Array | np.ndarray[Any, Any]]") -> bytes:
+    def to_arrow(self, columns: "dict[str, pa.Array | np.ndarray[Any, Any]]") -> "pa.Table":
         """`source`, `x`, `y`, `size`, the given columns, and `id`."""
         import pyarrow as pa
-        import pyarrow.parquet as pq
 
         parts, rectangles = self.parts.tolist(), self.rectangles.tolist()
         ids = [
             str(PatchId(self.image_ids[part], *rectangle)) for part, rectangle in zip(parts, rectangles, strict=True)
         ]
-        table = pa.table(
+        return pa.table(
             {
                 "source": pa.array([self.sources[part] for part in parts], pa.string()),
                 "x": self.rectangles[:, 0],
@@ -74,5 +73,11 @@ class PatchTable:
                 "id": pa.array(ids, pa.string()),
             }
         )
-        pq.write_table(table, sink := pa.BufferOutputStream(), use_dictionary=["source", "label"])
-        return bytes(sink.getvalue())
+
+
+def parquet_of(table: "pa.Table") -> bytes:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    pq.write_table(table, sink := pa.BufferOutputStream(), use_dictionary=["source", "label"])
+    return bytes(sink.getvalue())

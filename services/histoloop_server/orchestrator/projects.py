@@ -51,6 +51,8 @@ class Project:
     mpp: float
     seed: int
     quality_control: bool
+    second_share: float
+    repeat_share: float
     pool_version: int
     created_at: float
     classes: tuple[str, ...]
@@ -179,6 +181,17 @@ def rename_class(database: Database, request_id: str, project_name: str, name: s
             connection.execute(
                 schema.classes.update().filter_by(project_id=project.id, name=name).values(name=new_name)
             )
+
+
+def set_shares(connection: sa.Connection, project_id: str, second: float, repeat: float) -> None:
+    if not (second >= 0 and repeat >= 0 and second + repeat <= 1):
+        raise InvalidInput(
+            f"Second reads of {second:.0%} and repeats of {repeat:.0%} cannot be. Give shares that are not negative, "
+            "and together at most the whole."
+        )
+    connection.execute(
+        schema.projects.update().filter_by(id=project_id).values(second_share=second, repeat_share=repeat)
+    )
 
 
 def touch_pool(connection: sa.Connection, project_id: str) -> None:

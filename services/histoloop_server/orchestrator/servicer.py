@@ -2,7 +2,6 @@
 
 import contextlib
 import threading
-import uuid
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar
 
@@ -14,6 +13,7 @@ from histoloop.v1 import orchestrator_pb2_grpc as rpc
 from histoloop.v1 import resources_pb2 as resources
 from histoloop.version import __version__
 from histoloop_server.orchestrator import images, imports, labels, leases, manifest, messages, projects
+from histoloop_server.orchestrator.calls import Context, once
 from histoloop_server.orchestrator.cut import Cut, checked_scale
 from histoloop_server.orchestrator.database.engine import is_repeat
 from histoloop_server.orchestrator.jobs import records, results
@@ -25,13 +25,14 @@ from histoloop_server.orchestrator.paging import next_token, position_of
 from histoloop_server.orchestrator.patch_id import PatchId
 from histoloop_server.orchestrator.pixels import PixelSource
 from histoloop_server.orchestrator.presence import Presence
+from histoloop_server.orchestrator.reading.servicer import ReadingCalls
 from histoloop_server.orchestrator.retirement import retire_paths
 from histoloop_server.orchestrator.strategies import STRATEGIES
+from histoloop_server.orchestrator.tickets import purpose_of
 from histoloop_server.orchestrator.training import gallery
 from histoloop_server.orchestrator.workers.features import overview_key
 from histoloop_server.orchestrator.workspace import Workspace
 
-Context = grpc.ServicerContext
 Offer = TypeVar("Offer", pb.NextBatchResponse, pb.FindSimilarResponse, pb.FindOutliersResponse)
 _PAGE = 10_000
 _LARGE_PAGE = 100_000
@@ -39,12 +40,9 @@ _MOST_PICTURES = 64
 _LONGEST_WAIT_S = 10
 
 
-class OrchestratorServicer(rpc.OrchestratorServiceServicer):
+class OrchestratorServicer(ReadingCalls, rpc.OrchestratorServiceServicer):
     def __init__(self, workspace: Workspace, states: ProjectStates, jobs: Jobs, presence: Presence) -> None:
-        self._workspace = workspace
-        self._database = workspace.database
-        self._states = states
-        self._jobs = jobs
+        super().__init__(workspace, states, jobs)
         self._presence = presence
 
     def register(self, server: grpc.Server) -> str:
@@ -96,11 +94,11 @@ class OrchestratorServicer(rpc.OrchestratorServiceServicer):
                 self._workspace.inference.check_classifier(learning.classifier)
             return messages.encoder_record(self._workspace.features.prepare_encoder(request.encoder))
 
-        project = projects.create(self._database, _once(request.request_id), settings, prepare)
+        project = projects.create(self._database, once(request.request_id), settings, prepare)
         return pb.CreateProjectResponse(project=messages.project(project))
 
     def DeleteProject(self, request: pb.DeleteProjectRequest, context: Context) -> pb.DeleteProjectResponse:
-        projects.delete(self._database, self._workspace.store, _once(request.request_id), request.project)
+        projects.delete(self._database, self._workspace.store, once(request.request_id), request.project)
         return pb.DeleteProjectResponse()
 
     def DescribeEncoder(self, request: pb.DescribeEncoderRequest, context: Context) -> pb.DescribeEncoderResponse:
@@ -117,20 +115,18 @@ class OrchestratorServicer(rpc.OrchestratorServiceServicer):
         return pb.GetProjectStatusResponse(**vars(answers.status(self._state(request.project))))
 
     def AddClass(self, request: pb.AddClassRequest, context: Context) -> pb.AddClassResponse:
-        projects.add_class(self._database, _once(request.request_id), request.project, request.name)
+        projects.add_class(self._database, once(request.request_id), request.project, request.name)
         return pb.AddClassResponse()
 
     def RenameClass(self, request: pb.RenameClassRequest, context: Context) -> pb.RenameClassResponse:
-        projects.rename_class(
-            self._database, _once(request.request_id), request.project, request.name, request.new_name
-        )
+        projects.rename_class(self._database, once(request.request_id), request.project, request.name, request.new_name)
         return pb.RenameClassResponse()
 
     def SetManifest(self, request: pb.SetManifestRequest, context: Context) -> pb.SetManifestResponse:
         project = self._project(request.project)
         rows = messages.manifest_rows(self._workspace.store, project.id, request.rows)
         with self._database.write() as connection:
-            if not is_repeat(connection, _once(request.request_id)):
+            if not is_repeat(connection, once(request.request_id)):
                 manifest.update(connection, project.id, rows)
         return pb.SetManifestResponse()
 
@@ -148,7 +144,7 @@ class OrchestratorServicer(rpc.OrchestratorServiceServicer):
     def RetireImages(self, request: pb.RetireImagesRequest, context: Context) -> pb.RetireImagesResponse:
         project = self._project(request.project)
         with self._database.write() as connection:
-            if not is_repeat(connection, _once(request.request_id)):
+            if not is_repeat(connection, once(request.request_id)):
                 retire_paths(connection, project.id, request.paths)
         return pb.RetireImagesResponse()
 
@@ -165,11 +161,11 @@ class OrchestratorServicer(rpc.OrchestratorServiceServicer):
         scale = checked_scale(*_scale(request))
         encoder = self._workspace.features.prepare_encoder(request.encoder)
         sources = messages.sources(self._workspace.store, "none", request.sources)
-        job = self._jobs.submit(_once(request.request_id), "embed", None, sources, Cut(encoder.id, *scale))
+        job = self._jobs.submit(once(request.request_id), "embed", None, sources, Cut(encoder.id, *scale))
         return pb.EmbedResponse(job=self._job(job), encoder=encoder)
 
     def Train(self, request: pb.TrainRequest, context: Context) -> pb.TrainResponse:
-        job = self._jobs.train(_once(request.request_id), self._state(request.project).snapshot(), request.network)
+        job = self._jobs.train(once(request.request_id), self._state(request.project).snapshot(), request.network)
         return pb.TrainResponse(job=self._job(job))
 
     def GetJob(self, request: pb.GetJobRequest, context: Context) -> pb.GetJobResponse:
@@ -194,10 +190,10 @@ class OrchestratorServicer(rpc.OrchestratorServiceServicer):
         return pb.ListJobInputsResponse(inputs=page, next_page_token=token)
 
     def CancelJob(self, request: pb.CancelJobRequest, context: Context) -> pb.CancelJobResponse:
-        return pb.CancelJobResponse(job=self._job(self._jobs.cancel(_once(request.request_id), request.job_id)))
+        return pb.CancelJobResponse(job=self._job(self._jobs.cancel(once(request.request_id), request.job_id)))
 
     def ResumeJob(self, request: pb.ResumeJobRequest, context: Context) -> pb.ResumeJobResponse:
-        return pb.ResumeJobResponse(job=self._job(self._jobs.resume(_once(request.request_id), request.job_id)))
+        return pb.ResumeJobResponse(job=self._job(self._jobs.resume(once(request.request_id), request.job_id)))
 
     def ReadJobResult(self, request: pb.ReadJobResultRequest, context: Context) -> pb.ReadJobResultResponse:
         parquet, token = results.read_page(self._workspace, self._jobs.get(request.job_id), request.page_token)
@@ -210,10 +206,8 @@ class OrchestratorServicer(rpc.OrchestratorServiceServicer):
         return pb.ReadOverviewResponse(jpeg=self._workspace.store.read(overview_key(image.file.id)))
 
     def NextBatch(self, request: pb.NextBatchRequest, context: Context) -> pb.NextBatchResponse:
-        holder = leases.Holder(_once(request.request_id), request.annotator, request.client_id)
-        project_id = self._project(request.project).id
-        with self._database.read() as connection:
-            problem = records.last_training_error(connection, project_id) if request.allow_stale else ""
+        holder = leases.Holder(once(request.request_id), request.annotator, request.client_id)
+        problem = self._training_error(self._state(request.project)) if request.allow_stale else ""
         response = self._offer(
             pb.NextBatchResponse,
             request.project,
@@ -223,14 +217,26 @@ class OrchestratorServicer(rpc.OrchestratorServiceServicer):
         return response
 
     def SubmitLabels(self, request: pb.SubmitLabelsRequest, context: Context) -> pb.SubmitLabelsResponse:
-        given = {(PatchId.parse(a.patch_id), a.annotator or request.annotator): a.answer for a in request.answers}
         state = self._state(request.project)
-        answers.submit(state, _once(request.request_id), given, request.suggestion_shown, request.import_name)
+        given = [
+            labels.Given(
+                PatchId.parse(each.patch_id),
+                each.annotator or request.annotator,
+                each.answer,
+                "adjudication" if request.adjudicates else purpose_of(state.project_id, each.patch_id),
+            )
+            for each in request.answers
+        ]
+        request_id = request.receipt and labels.request_of(state.project_id, request.annotator, request.receipt)
+        answers.submit(
+            state, request_id or once(request.request_id), given, request.suggestion_shown, request.import_name
+        )
         return pb.SubmitLabelsResponse()
 
     def UndoLabels(self, request: pb.UndoLabelsRequest, context: Context) -> pb.UndoLabelsResponse:
-        patches = [PatchId.parse(text) for text in request.patch_ids]
-        answers.undo(self._state(request.project), _once(request.request_id), request.annotator, patches)
+        state = self._state(request.project)
+        reads = [(PatchId.parse(text), purpose_of(state.project_id, text)) for text in request.patch_ids]
+        answers.undo(state, once(request.request_id), request.annotator, reads)
         return pb.UndoLabelsResponse()
 
     def ListImports(self, request: pb.ListImportsRequest, context: Context) -> pb.ListImportsResponse:
@@ -241,7 +247,7 @@ class OrchestratorServicer(rpc.OrchestratorServiceServicer):
     def UndoImport(self, request: pb.UndoImportRequest, context: Context) -> pb.UndoImportResponse:
         project = self._project(request.project)
         with self._database.write() as connection:
-            imports.undo(connection, _once(request.request_id), project.id, request.import_id)
+            imports.undo(connection, once(request.request_id), project.id, request.import_id)
         return pb.UndoImportResponse()
 
     def ListLabels(self, request: pb.ListLabelsRequest, context: Context) -> pb.ListLabelsResponse:
@@ -278,7 +284,11 @@ class OrchestratorServicer(rpc.OrchestratorServiceServicer):
 
     def FindSimilar(self, request: pb.FindSimilarRequest, context: Context) -> pb.FindSimilarResponse:
         patch = PatchId.parse(request.patch_id)
-        return self._offer(pb.FindSimilarResponse, request.project, lambda s: batches.similar(s, patch, request.count))
+        return self._offer(
+            pb.FindSimilarResponse,
+            request.project,
+            lambda s: batches.similar(s, patch, request.count, not request.allow_stale),
+        )
 
     def FindOutliers(self, request: pb.FindOutliersRequest, context: Context) -> pb.FindOutliersResponse:
         return self._offer(pb.FindOutliersResponse, request.project, lambda s: batches.outliers(s, request.count))
@@ -304,21 +314,14 @@ class OrchestratorServicer(rpc.OrchestratorServiceServicer):
         try:
             return response(patches=messages.scored(find(state)))
         except Untrained:
-            return response(training=self._job(self._jobs.train(uuid.uuid4().hex, state.snapshot(), "model")))
-
-    def _project(self, name: str) -> projects.Project:
-        with self._database.read() as connection:
-            return projects.by_name(connection, name)
-
-    def _state(self, project_name: str) -> ProjectState:
-        return self._states[self._project(project_name).id]
+            return response(training=self._training(state))
 
     def _submit(
         self, kind: records.Kind, request: pb.AddImagesRequest | pb.PredictRequest | pb.EmbedRequest
     ) -> resources.Job:
         project = self._project(request.project)
         sources = messages.sources(self._workspace.store, project.id, request.sources)
-        return self._job(self._jobs.submit(_once(request.request_id), kind, project.id, sources, project.cut))
+        return self._job(self._jobs.submit(once(request.request_id), kind, project.id, sources, project.cut))
 
     def _images(
         self, request: pb.ReadOverviewRequest | pb.ReadPatchesRequest, image_ids: list[str]
@@ -330,10 +333,6 @@ class OrchestratorServicer(rpc.OrchestratorServiceServicer):
             project = projects.by_name(connection, request.project)
             return project.cut, images.find(connection, project.id, image_ids)
 
-    def _job(self, job: records.Job) -> resources.Job:
-        with self._database.read() as connection:
-            return messages.job(job, projects.by_id(connection, job.project_id).name if job.project_id else "")
-
     def _release(self, client_id: str) -> None:
         # A client must be able to leave even a workspace that has been deleted.
         with contextlib.suppress(SetupError), self._database.write() as connection:
@@ -343,11 +342,6 @@ class OrchestratorServicer(rpc.OrchestratorServiceServicer):
 def _check_pictures(count: int) -> None:
     if count > _MOST_PICTURES:
         raise InvalidInput(f"{count} pictures were asked for. Ask for {_MOST_PICTURES} at a time.")
-
-
-def _once(request_id: str) -> str:
-    """A request without an id is never taken for a repeat."""
-    return request_id or uuid.uuid4().hex
 
 
 def _scale(request: pb.CreateProjectRequest | pb.EmbedRequest) -> tuple[int | None, float | None]:

@@ -9,6 +9,7 @@ from histoloop.errors import InvalidInput
 
 if TYPE_CHECKING:
     from histoloop.client import Client
+    from histoloop.job import AddJob
     from histoloop.project import Project
 
 _FIRST_NAME = "main"
@@ -16,6 +17,10 @@ _FIRST_NAME = "main"
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("paths", nargs="+", metavar="PATH")
+    add_arguments(parser)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--classes", type=options.names, metavar="A,B,C", help="needed for a new project")
     parser.add_argument("--strategy", help="of a new project (default: focus)")
     parser.add_argument("--new-classes", type=options.names, default=[], metavar="D,E", help="to add to a project")
@@ -28,32 +33,39 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> options.Report:
-    from histoloop.cli.opening import finish, open_project, open_workspace
+    from histoloop.cli.opening import finish, open_workspace
 
     with open_workspace(arguments, create=bool(arguments.classes)) as client:
-        existing = [project.name for project in client.projects()]
-        if arguments.classes and (arguments.project not in existing if arguments.project else not existing):
-            name, strategy = arguments.project or _FIRST_NAME, arguments.strategy or "focus"
-            learning.check_owners(arguments.option, [strategy])
-            settings = options.settings(arguments) | learning.settings(arguments.option, strategy)
-            settings |= {"strategy": strategy, "learner": arguments.learner or "frozen", "augment": arguments.augment}
-            project = client.create_project(name, arguments.classes, **settings)
-        else:
-            project = open_project(client, arguments)
-            _check_same(client, project, arguments)
-        for name in arguments.new_classes:
-            if name not in project.classes:
-                project.add_class(name)
-        finish(
-            job := project.add(
-                arguments.paths, mpp=arguments.slide_mpp, manifest=arguments.manifest, region=arguments.region
-            )
-        )
+        project = open_or_create(client, arguments)
+        finish(job := start(project, arguments))
         result = job.result()
     text = f"Added {result.images:,} images with {result.patches:,} patches to project {project.name!r}."
     if result.duplicates:
         text += f" {len(result.duplicates):,} were there already, or belong to another file."
     return options.Report(text, {"project": project.name, **asdict(result)})
+
+
+def open_or_create(client: "Client", arguments: argparse.Namespace) -> "Project":
+    from histoloop.cli.opening import open_project
+
+    existing = [project.name for project in client.projects()]
+    if arguments.classes and (arguments.project not in existing if arguments.project else not existing):
+        name, strategy = arguments.project or _FIRST_NAME, arguments.strategy or "focus"
+        learning.check_owners(arguments.option, [strategy])
+        settings = options.settings(arguments) | learning.settings(arguments.option, strategy)
+        settings |= {"strategy": strategy, "learner": arguments.learner or "frozen", "augment": arguments.augment}
+        project = client.create_project(name, arguments.classes, **settings)
+    else:
+        project = open_project(client, arguments)
+        _check_same(client, project, arguments)
+    for name in arguments.new_classes:
+        if name not in project.classes:
+            project.add_class(name)
+    return project
+
+
+def start(project: "Project", arguments: argparse.Namespace) -> "AddJob":
+    return project.add(arguments.paths, mpp=arguments.slide_mpp, manifest=arguments.manifest, region=arguments.region)
 
 
 def _check_same(client: "Client", project: "Project", arguments: argparse.Namespace) -> None:

@@ -9,12 +9,12 @@ import sys
 import warnings
 from collections.abc import Sequence
 
-from histoloop.cli import add, doctor, embed, export, import_, predict, quality, serve, simulate, status
+from histoloop.cli import add, doctor, embed, export, import_, label, predict, quality, serve, simulate, status
 from histoloop.cli.options import DEFAULT_WORKSPACE
 from histoloop.errors import Error, InputWarning
 from histoloop.version import __version__
 
-_COMMANDS = (add, quality, predict, import_, export, status, simulate, embed, serve, doctor)
+_COMMANDS = (label, add, quality, predict, import_, export, status, simulate, embed, serve, doctor)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

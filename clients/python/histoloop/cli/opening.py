@@ -19,7 +19,8 @@ def open_workspace(arguments: argparse.Namespace, *, create: bool = False) -> Cl
     workspace = arguments.workspace or DEFAULT_WORKSPACE
     if not (create or "://" in workspace or (Path(workspace).expanduser() / DATABASE_FILE).is_file()):
         raise NotFound(
-            f"There is no workspace at {workspace}. Name one with --workspace, or start one with `histoloop add`."
+            f"There is no workspace at {workspace}. Name one with --workspace, or start one with "
+            "`histoloop label PATH --classes a,b`."
         )
     return connect(workspace, annotator=getattr(arguments, "annotator", "owner"))
 
@@ -46,7 +47,7 @@ def open_project(client: Client, arguments: argparse.Namespace) -> Project:
         return client.project(arguments.project)
     projects = client.projects()
     if not projects:
-        raise NotFound("The workspace has no project. Start one with `histoloop add PATH --classes a,b`.")
+        raise NotFound("The workspace has no project. Start one with `histoloop label PATH --classes a,b`.")
     if len(projects) > 1:
         raise InvalidInput(f"Choose a project with --project: {', '.join(project.name for project in projects)}.")
     return projects[0]

@@ -25,6 +25,12 @@ def positive(text: str) -> int:
     return int(text)
 
 
+def port(text: str) -> int:
+    if positive(text) > 65535:
+        raise argparse.ArgumentTypeError(f"{text} is not a port. Give a number up to 65535")
+    return int(text)
+
+
 def place_for(stem: Path, kind: str) -> Path:
     """A table is a file, and every other format a folder."""
     return stem.with_suffix(f".{kind}") if kind in ("csv", "parquet") else stem

@@ -514,3 +514,58 @@ class EmbedPicturesResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___EmbedPicturesResponse: _TypeAlias = EmbedPicturesResponse  # noqa: Y015
+
+@_typing.final
+class DrawRegionRequest(_message.Message):
+    """A rectangle to draw."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FILE_FIELD_NUMBER: _builtins.int
+    RECTANGLE_FIELD_NUMBER: _builtins.int
+    WIDTH_PX_FIELD_NUMBER: _builtins.int
+    HEIGHT_PX_FIELD_NUMBER: _builtins.int
+    width_px: _builtins.int
+    height_px: _builtins.int
+    @_builtins.property
+    def file(self) -> Global___ImageFile: ...
+    @_builtins.property
+    def rectangle(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """x, y, width and height in level-0 pixels."""
+
+    def __init__(
+        self,
+        *,
+        file: Global___ImageFile | None = ...,
+        rectangle: _abc.Iterable[_builtins.int] | None = ...,
+        width_px: _builtins.int = ...,
+        height_px: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["file", b"file"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["file", b"file", "height_px", b"height_px", "rectangle", b"rectangle", "width_px", b"width_px"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DrawRegionRequest: _TypeAlias = DrawRegionRequest  # noqa: Y015
+
+@_typing.final
+class DrawRegionResponse(_message.Message):
+    """Its picture, which is white beyond the image's edges."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    JPEG_FIELD_NUMBER: _builtins.int
+    jpeg: _builtins.bytes
+    def __init__(
+        self,
+        *,
+        jpeg: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["jpeg", b"jpeg"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DrawRegionResponse: _TypeAlias = DrawRegionResponse  # noqa: Y015

@@ -70,6 +70,11 @@ class FeaturesServiceStub:
                 request_serializer=histoloop_dot_v1_dot_features__pb2.EmbedPicturesRequest.SerializeToString,
                 response_deserializer=histoloop_dot_v1_dot_features__pb2.EmbedPicturesResponse.FromString,
                 _registered_method=True)
+        self.DrawRegion = channel.unary_unary(
+                '/histoloop.v1.FeaturesService/DrawRegion',
+                request_serializer=histoloop_dot_v1_dot_features__pb2.DrawRegionRequest.SerializeToString,
+                response_deserializer=histoloop_dot_v1_dot_features__pb2.DrawRegionResponse.FromString,
+                _registered_method=True)
 
 
 class FeaturesServiceServicer:
@@ -125,6 +130,13 @@ class FeaturesServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def DrawRegion(self, request, context):
+        """Draws any rectangle of a file at any size.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_FeaturesServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -162,6 +174,11 @@ def add_FeaturesServiceServicer_to_server(servicer, server):
                     servicer.EmbedPictures,
                     request_deserializer=histoloop_dot_v1_dot_features__pb2.EmbedPicturesRequest.FromString,
                     response_serializer=histoloop_dot_v1_dot_features__pb2.EmbedPicturesResponse.SerializeToString,
+            ),
+            'DrawRegion': grpc.unary_unary_rpc_method_handler(
+                    servicer.DrawRegion,
+                    request_deserializer=histoloop_dot_v1_dot_features__pb2.DrawRegionRequest.FromString,
+                    response_serializer=histoloop_dot_v1_dot_features__pb2.DrawRegionResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -354,6 +371,33 @@ class FeaturesService:
             '/histoloop.v1.FeaturesService/EmbedPictures',
             histoloop_dot_v1_dot_features__pb2.EmbedPicturesRequest.SerializeToString,
             histoloop_dot_v1_dot_features__pb2.EmbedPicturesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DrawRegion(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/histoloop.v1.FeaturesService/DrawRegion',
+            histoloop_dot_v1_dot_features__pb2.DrawRegionRequest.SerializeToString,
+            histoloop_dot_v1_dot_features__pb2.DrawRegionResponse.FromString,
             options,
             channel_credentials,
             insecure,

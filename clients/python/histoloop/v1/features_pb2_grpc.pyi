@@ -30,6 +30,8 @@ class FeaturesServiceStub:
     """Cuts patches out of their files."""
     EmbedPictures: _grpc.UnaryUnaryMultiCallable[_features_pb2.EmbedPicturesRequest, _features_pb2.EmbedPicturesResponse]
     """Embeds pictures that are in no file, such as augmented or generated ones."""
+    DrawRegion: _grpc.UnaryUnaryMultiCallable[_features_pb2.DrawRegionRequest, _features_pb2.DrawRegionResponse]
+    """Draws any rectangle of a file at any size."""
 
 class FeaturesServiceServicer(metaclass=_abc_1.ABCMeta):
     """Turns images into patches, pixels and embeddings. It never trains. Any call may be repeated."""
@@ -89,5 +91,13 @@ class FeaturesServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _grpc.ServicerContext,
     ) -> _features_pb2.EmbedPicturesResponse:
         """Embeds pictures that are in no file, such as augmented or generated ones."""
+
+    @_abc_1.abstractmethod
+    def DrawRegion(
+        self,
+        request: _features_pb2.DrawRegionRequest,
+        context: _grpc.ServicerContext,
+    ) -> _features_pb2.DrawRegionResponse:
+        """Draws any rectangle of a file at any size."""
 
 def add_FeaturesServiceServicer_to_server(servicer: FeaturesServiceServicer, server: _grpc.Server) -> None: ...

@@ -515,3 +515,111 @@ class ExtractResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ExtractResponse: _TypeAlias = ExtractResponse  # noqa: Y015
+
+@_typing.final
+class CrossValidateRequest(_message.Message):
+    """Labelled vectors."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    VECTORS_FIELD_NUMBER: _builtins.int
+    LABELS_FIELD_NUMBER: _builtins.int
+    CLASS_COUNT_FIELD_NUMBER: _builtins.int
+    class_count: _builtins.int
+    @_builtins.property
+    def vectors(self) -> _tensor_pb2.Tensor:
+        """float32 (rows, dimensions)."""
+
+    @_builtins.property
+    def labels(self) -> _tensor_pb2.Tensor:
+        """int32 (rows,)."""
+
+    def __init__(
+        self,
+        *,
+        vectors: _tensor_pb2.Tensor | None = ...,
+        labels: _tensor_pb2.Tensor | None = ...,
+        class_count: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["labels", b"labels", "vectors", b"vectors"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["class_count", b"class_count", "labels", b"labels", "vectors", b"vectors"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CrossValidateRequest: _TypeAlias = CrossValidateRequest  # noqa: Y015
+
+@_typing.final
+class CrossValidateResponse(_message.Message):
+    """What the other rows say of each."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PROBABILITIES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def probabilities(self) -> _tensor_pb2.Tensor:
+        """float32 (rows, class_count). All 0 for a row whose class the others lack."""
+
+    def __init__(
+        self,
+        *,
+        probabilities: _tensor_pb2.Tensor | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["probabilities", b"probabilities"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["probabilities", b"probabilities"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CrossValidateResponse: _TypeAlias = CrossValidateResponse  # noqa: Y015
+
+@_typing.final
+class LayOutRequest(_message.Message):
+    """Vectors to place, unless `places_key` exists."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    VECTORS_FIELD_NUMBER: _builtins.int
+    PLACES_KEY_FIELD_NUMBER: _builtins.int
+    places_key: _builtins.str
+    @_builtins.property
+    def vectors(self) -> _tensor_pb2.Tensor:
+        """float32 (rows, dimensions)."""
+
+    def __init__(
+        self,
+        *,
+        vectors: _tensor_pb2.Tensor | None = ...,
+        places_key: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["vectors", b"vectors"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["places_key", b"places_key", "vectors", b"vectors"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___LayOutRequest: _TypeAlias = LayOutRequest  # noqa: Y015
+
+@_typing.final
+class LayOutResponse(_message.Message):
+    """Their places."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PLACES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def places(self) -> _tensor_pb2.Tensor:
+        """float32 (rows, 2), from 0 to 1."""
+
+    def __init__(
+        self,
+        *,
+        places: _tensor_pb2.Tensor | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["places", b"places"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["places", b"places"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___LayOutResponse: _TypeAlias = LayOutResponse  # noqa: Y015

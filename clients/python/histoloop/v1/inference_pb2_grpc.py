@@ -75,6 +75,16 @@ class InferenceServiceStub:
                 request_serializer=histoloop_dot_v1_dot_inference__pb2.ExtractRequest.SerializeToString,
                 response_deserializer=histoloop_dot_v1_dot_inference__pb2.ExtractResponse.FromString,
                 _registered_method=True)
+        self.CrossValidate = channel.unary_unary(
+                '/histoloop.v1.InferenceService/CrossValidate',
+                request_serializer=histoloop_dot_v1_dot_inference__pb2.CrossValidateRequest.SerializeToString,
+                response_deserializer=histoloop_dot_v1_dot_inference__pb2.CrossValidateResponse.FromString,
+                _registered_method=True)
+        self.LayOut = channel.unary_unary(
+                '/histoloop.v1.InferenceService/LayOut',
+                request_serializer=histoloop_dot_v1_dot_inference__pb2.LayOutRequest.SerializeToString,
+                response_deserializer=histoloop_dot_v1_dot_inference__pb2.LayOutResponse.FromString,
+                _registered_method=True)
 
 
 class InferenceServiceServicer:
@@ -137,6 +147,20 @@ class InferenceServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def CrossValidate(self, request, context):
+        """Predicts each labelled vector with a head that never saw it.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def LayOut(self, request, context):
+        """Places vectors on a plane, and stores the places.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_InferenceServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -179,6 +203,16 @@ def add_InferenceServiceServicer_to_server(servicer, server):
                     servicer.Extract,
                     request_deserializer=histoloop_dot_v1_dot_inference__pb2.ExtractRequest.FromString,
                     response_serializer=histoloop_dot_v1_dot_inference__pb2.ExtractResponse.SerializeToString,
+            ),
+            'CrossValidate': grpc.unary_unary_rpc_method_handler(
+                    servicer.CrossValidate,
+                    request_deserializer=histoloop_dot_v1_dot_inference__pb2.CrossValidateRequest.FromString,
+                    response_serializer=histoloop_dot_v1_dot_inference__pb2.CrossValidateResponse.SerializeToString,
+            ),
+            'LayOut': grpc.unary_unary_rpc_method_handler(
+                    servicer.LayOut,
+                    request_deserializer=histoloop_dot_v1_dot_inference__pb2.LayOutRequest.FromString,
+                    response_serializer=histoloop_dot_v1_dot_inference__pb2.LayOutResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -398,6 +432,60 @@ class InferenceService:
             '/histoloop.v1.InferenceService/Extract',
             histoloop_dot_v1_dot_inference__pb2.ExtractRequest.SerializeToString,
             histoloop_dot_v1_dot_inference__pb2.ExtractResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CrossValidate(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/histoloop.v1.InferenceService/CrossValidate',
+            histoloop_dot_v1_dot_inference__pb2.CrossValidateRequest.SerializeToString,
+            histoloop_dot_v1_dot_inference__pb2.CrossValidateResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def LayOut(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/histoloop.v1.InferenceService/LayOut',
+            histoloop_dot_v1_dot_inference__pb2.LayOutRequest.SerializeToString,
+            histoloop_dot_v1_dot_inference__pb2.LayOutResponse.FromString,
             options,
             channel_credentials,
             insecure,

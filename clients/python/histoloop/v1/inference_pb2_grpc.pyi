@@ -32,6 +32,10 @@ class InferenceServiceStub:
     """Stores draws of a trained classifier's head, for Score."""
     Extract: _grpc.UnaryUnaryMultiCallable[_inference_pb2.ExtractRequest, _inference_pb2.ExtractResponse]
     """Gives the features that a trained classifier's head reads."""
+    CrossValidate: _grpc.UnaryUnaryMultiCallable[_inference_pb2.CrossValidateRequest, _inference_pb2.CrossValidateResponse]
+    """Predicts each labelled vector with a head that never saw it."""
+    LayOut: _grpc.UnaryUnaryMultiCallable[_inference_pb2.LayOutRequest, _inference_pb2.LayOutResponse]
+    """Places vectors on a plane, and stores the places."""
 
 class InferenceServiceServicer(metaclass=_abc_1.ABCMeta):
     """Fits heads and end-to-end classifiers, and reduces their Monte Carlo draws to scores. Any call may be repeated."""
@@ -99,5 +103,21 @@ class InferenceServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _grpc.ServicerContext,
     ) -> _inference_pb2.ExtractResponse:
         """Gives the features that a trained classifier's head reads."""
+
+    @_abc_1.abstractmethod
+    def CrossValidate(
+        self,
+        request: _inference_pb2.CrossValidateRequest,
+        context: _grpc.ServicerContext,
+    ) -> _inference_pb2.CrossValidateResponse:
+        """Predicts each labelled vector with a head that never saw it."""
+
+    @_abc_1.abstractmethod
+    def LayOut(
+        self,
+        request: _inference_pb2.LayOutRequest,
+        context: _grpc.ServicerContext,
+    ) -> _inference_pb2.LayOutResponse:
+        """Places vectors on a plane, and stores the places."""
 
 def add_InferenceServiceServicer_to_server(servicer: InferenceServiceServicer, server: _grpc.Server) -> None: ...

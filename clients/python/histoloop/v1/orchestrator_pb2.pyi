@@ -1472,6 +1472,8 @@ class SubmitLabelsRequest(_message.Message):
     ANNOTATOR_FIELD_NUMBER: _builtins.int
     SUGGESTION_SHOWN_FIELD_NUMBER: _builtins.int
     IMPORT_NAME_FIELD_NUMBER: _builtins.int
+    RECEIPT_FIELD_NUMBER: _builtins.int
+    ADJUDICATES_FIELD_NUMBER: _builtins.int
     request_id: _builtins.str
     project: _builtins.str
     annotator: _builtins.str
@@ -1479,6 +1481,10 @@ class SubmitLabelsRequest(_message.Message):
     """The annotator saw the model's prediction before answering."""
     import_name: _builtins.str
     """Makes these answers an import of this name, whose id is the request's."""
+    receipt: _builtins.str
+    """The annotator's own name for this call. Another with the same one does nothing, and TakeBack finds it by this."""
+    adjudicates: _builtins.bool
+    """These answers overrule all earlier ones about their patches."""
     @_builtins.property
     def answers(self) -> _containers.RepeatedCompositeFieldContainer[Global___Answer]: ...
     def __init__(
@@ -1490,10 +1496,12 @@ class SubmitLabelsRequest(_message.Message):
         annotator: _builtins.str = ...,
         suggestion_shown: _builtins.bool = ...,
         import_name: _builtins.str = ...,
+        receipt: _builtins.str = ...,
+        adjudicates: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["annotator", b"annotator", "answers", b"answers", "import_name", b"import_name", "project", b"project", "request_id", b"request_id", "suggestion_shown", b"suggestion_shown"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["adjudicates", b"adjudicates", "annotator", b"annotator", "answers", b"answers", "import_name", b"import_name", "project", b"project", "receipt", b"receipt", "request_id", b"request_id", "suggestion_shown", b"suggestion_shown"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1818,19 +1826,23 @@ class FindSimilarRequest(_message.Message):
     PROJECT_FIELD_NUMBER: _builtins.int
     PATCH_ID_FIELD_NUMBER: _builtins.int
     COUNT_FIELD_NUMBER: _builtins.int
+    ALLOW_STALE_FIELD_NUMBER: _builtins.int
     project: _builtins.str
     patch_id: _builtins.str
     count: _builtins.int
+    allow_stale: _builtins.bool
+    """Answer from the last model."""
     def __init__(
         self,
         *,
         project: _builtins.str = ...,
         patch_id: _builtins.str = ...,
         count: _builtins.int = ...,
+        allow_stale: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["count", b"count", "patch_id", b"patch_id", "project", b"project"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["allow_stale", b"allow_stale", "count", b"count", "patch_id", b"patch_id", "project", b"project"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -4,6 +4,7 @@ import grpc
 import warnings
 
 from histoloop.v1 import orchestrator_pb2 as histoloop_dot_v1_dot_orchestrator__pb2
+from histoloop.v1 import reading_pb2 as histoloop_dot_v1_dot_reading__pb2
 
 GRPC_GENERATED_VERSION = '1.86.1'
 GRPC_VERSION = grpc.__version__
@@ -230,6 +231,51 @@ class OrchestratorServiceStub:
                 '/histoloop.v1.OrchestratorService/GeneratePatches',
                 request_serializer=histoloop_dot_v1_dot_orchestrator__pb2.GeneratePatchesRequest.SerializeToString,
                 response_deserializer=histoloop_dot_v1_dot_orchestrator__pb2.GeneratePatchesResponse.FromString,
+                _registered_method=True)
+        self.NextReads = channel.unary_unary(
+                '/histoloop.v1.OrchestratorService/NextReads',
+                request_serializer=histoloop_dot_v1_dot_reading__pb2.NextReadsRequest.SerializeToString,
+                response_deserializer=histoloop_dot_v1_dot_reading__pb2.NextReadsResponse.FromString,
+                _registered_method=True)
+        self.TakeBack = channel.unary_unary(
+                '/histoloop.v1.OrchestratorService/TakeBack',
+                request_serializer=histoloop_dot_v1_dot_reading__pb2.TakeBackRequest.SerializeToString,
+                response_deserializer=histoloop_dot_v1_dot_reading__pb2.TakeBackResponse.FromString,
+                _registered_method=True)
+        self.InviteReader = channel.unary_unary(
+                '/histoloop.v1.OrchestratorService/InviteReader',
+                request_serializer=histoloop_dot_v1_dot_reading__pb2.InviteReaderRequest.SerializeToString,
+                response_deserializer=histoloop_dot_v1_dot_reading__pb2.InviteReaderResponse.FromString,
+                _registered_method=True)
+        self.RevokeReader = channel.unary_unary(
+                '/histoloop.v1.OrchestratorService/RevokeReader',
+                request_serializer=histoloop_dot_v1_dot_reading__pb2.RevokeReaderRequest.SerializeToString,
+                response_deserializer=histoloop_dot_v1_dot_reading__pb2.RevokeReaderResponse.FromString,
+                _registered_method=True)
+        self.IdentifyReader = channel.unary_unary(
+                '/histoloop.v1.OrchestratorService/IdentifyReader',
+                request_serializer=histoloop_dot_v1_dot_reading__pb2.IdentifyReaderRequest.SerializeToString,
+                response_deserializer=histoloop_dot_v1_dot_reading__pb2.IdentifyReaderResponse.FromString,
+                _registered_method=True)
+        self.SetReadShares = channel.unary_unary(
+                '/histoloop.v1.OrchestratorService/SetReadShares',
+                request_serializer=histoloop_dot_v1_dot_reading__pb2.SetReadSharesRequest.SerializeToString,
+                response_deserializer=histoloop_dot_v1_dot_reading__pb2.SetReadSharesResponse.FromString,
+                _registered_method=True)
+        self.ReadReport = channel.unary_unary(
+                '/histoloop.v1.OrchestratorService/ReadReport',
+                request_serializer=histoloop_dot_v1_dot_reading__pb2.ReadReportRequest.SerializeToString,
+                response_deserializer=histoloop_dot_v1_dot_reading__pb2.ReadReportResponse.FromString,
+                _registered_method=True)
+        self.MeasureImages = channel.unary_unary(
+                '/histoloop.v1.OrchestratorService/MeasureImages',
+                request_serializer=histoloop_dot_v1_dot_reading__pb2.MeasureImagesRequest.SerializeToString,
+                response_deserializer=histoloop_dot_v1_dot_reading__pb2.MeasureImagesResponse.FromString,
+                _registered_method=True)
+        self.ReadRegion = channel.unary_unary(
+                '/histoloop.v1.OrchestratorService/ReadRegion',
+                request_serializer=histoloop_dot_v1_dot_reading__pb2.ReadRegionRequest.SerializeToString,
+                response_deserializer=histoloop_dot_v1_dot_reading__pb2.ReadRegionResponse.FromString,
                 _registered_method=True)
 
 
@@ -513,6 +559,69 @@ class OrchestratorServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def NextReads(self, request, context):
+        """Leases patches to read blind, with a share of second reads and repeats hidden among them.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def TakeBack(self, request, context):
+        """Takes back the answers that were recorded under a receipt.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def InviteReader(self, request, context):
+        """Lets a reader in at the labelling page.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RevokeReader(self, request, context):
+        """Ends a reader's invitations.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def IdentifyReader(self, request, context):
+        """Says whose a reader's token is.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def SetReadShares(self, request, context):
+        """Sets or gets the shares of second reads and repeats.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ReadReport(self, request, context):
+        """Reads a table about a project's readers, labels or pool.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def MeasureImages(self, request, context):
+        """Gives images' sizes and scales.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ReadRegion(self, request, context):
+        """Draws any part of an image at any scale.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_OrchestratorServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -710,6 +819,51 @@ def add_OrchestratorServiceServicer_to_server(servicer, server):
                     servicer.GeneratePatches,
                     request_deserializer=histoloop_dot_v1_dot_orchestrator__pb2.GeneratePatchesRequest.FromString,
                     response_serializer=histoloop_dot_v1_dot_orchestrator__pb2.GeneratePatchesResponse.SerializeToString,
+            ),
+            'NextReads': grpc.unary_unary_rpc_method_handler(
+                    servicer.NextReads,
+                    request_deserializer=histoloop_dot_v1_dot_reading__pb2.NextReadsRequest.FromString,
+                    response_serializer=histoloop_dot_v1_dot_reading__pb2.NextReadsResponse.SerializeToString,
+            ),
+            'TakeBack': grpc.unary_unary_rpc_method_handler(
+                    servicer.TakeBack,
+                    request_deserializer=histoloop_dot_v1_dot_reading__pb2.TakeBackRequest.FromString,
+                    response_serializer=histoloop_dot_v1_dot_reading__pb2.TakeBackResponse.SerializeToString,
+            ),
+            'InviteReader': grpc.unary_unary_rpc_method_handler(
+                    servicer.InviteReader,
+                    request_deserializer=histoloop_dot_v1_dot_reading__pb2.InviteReaderRequest.FromString,
+                    response_serializer=histoloop_dot_v1_dot_reading__pb2.InviteReaderResponse.SerializeToString,
+            ),
+            'RevokeReader': grpc.unary_unary_rpc_method_handler(
+                    servicer.RevokeReader,
+                    request_deserializer=histoloop_dot_v1_dot_reading__pb2.RevokeReaderRequest.FromString,
+                    response_serializer=histoloop_dot_v1_dot_reading__pb2.RevokeReaderResponse.SerializeToString,
+            ),
+            'IdentifyReader': grpc.unary_unary_rpc_method_handler(
+                    servicer.IdentifyReader,
+                    request_deserializer=histoloop_dot_v1_dot_reading__pb2.IdentifyReaderRequest.FromString,
+                    response_serializer=histoloop_dot_v1_dot_reading__pb2.IdentifyReaderResponse.SerializeToString,
+            ),
+            'SetReadShares': grpc.unary_unary_rpc_method_handler(
+                    servicer.SetReadShares,
+                    request_deserializer=histoloop_dot_v1_dot_reading__pb2.SetReadSharesRequest.FromString,
+                    response_serializer=histoloop_dot_v1_dot_reading__pb2.SetReadSharesResponse.SerializeToString,
+            ),
+            'ReadReport': grpc.unary_unary_rpc_method_handler(
+                    servicer.ReadReport,
+                    request_deserializer=histoloop_dot_v1_dot_reading__pb2.ReadReportRequest.FromString,
+                    response_serializer=histoloop_dot_v1_dot_reading__pb2.ReadReportResponse.SerializeToString,
+            ),
+            'MeasureImages': grpc.unary_unary_rpc_method_handler(
+                    servicer.MeasureImages,
+                    request_deserializer=histoloop_dot_v1_dot_reading__pb2.MeasureImagesRequest.FromString,
+                    response_serializer=histoloop_dot_v1_dot_reading__pb2.MeasureImagesResponse.SerializeToString,
+            ),
+            'ReadRegion': grpc.unary_unary_rpc_method_handler(
+                    servicer.ReadRegion,
+                    request_deserializer=histoloop_dot_v1_dot_reading__pb2.ReadRegionRequest.FromString,
+                    response_serializer=histoloop_dot_v1_dot_reading__pb2.ReadRegionResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -1767,6 +1921,249 @@ class OrchestratorService:
             '/histoloop.v1.OrchestratorService/GeneratePatches',
             histoloop_dot_v1_dot_orchestrator__pb2.GeneratePatchesRequest.SerializeToString,
             histoloop_dot_v1_dot_orchestrator__pb2.GeneratePatchesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def NextReads(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/histoloop.v1.OrchestratorService/NextReads',
+            histoloop_dot_v1_dot_reading__pb2.NextReadsRequest.SerializeToString,
+            histoloop_dot_v1_dot_reading__pb2.NextReadsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def TakeBack(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/histoloop.v1.OrchestratorService/TakeBack',
+            histoloop_dot_v1_dot_reading__pb2.TakeBackRequest.SerializeToString,
+            histoloop_dot_v1_dot_reading__pb2.TakeBackResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def InviteReader(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/histoloop.v1.OrchestratorService/InviteReader',
+            histoloop_dot_v1_dot_reading__pb2.InviteReaderRequest.SerializeToString,
+            histoloop_dot_v1_dot_reading__pb2.InviteReaderResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RevokeReader(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/histoloop.v1.OrchestratorService/RevokeReader',
+            histoloop_dot_v1_dot_reading__pb2.RevokeReaderRequest.SerializeToString,
+            histoloop_dot_v1_dot_reading__pb2.RevokeReaderResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def IdentifyReader(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/histoloop.v1.OrchestratorService/IdentifyReader',
+            histoloop_dot_v1_dot_reading__pb2.IdentifyReaderRequest.SerializeToString,
+            histoloop_dot_v1_dot_reading__pb2.IdentifyReaderResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SetReadShares(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/histoloop.v1.OrchestratorService/SetReadShares',
+            histoloop_dot_v1_dot_reading__pb2.SetReadSharesRequest.SerializeToString,
+            histoloop_dot_v1_dot_reading__pb2.SetReadSharesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ReadReport(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/histoloop.v1.OrchestratorService/ReadReport',
+            histoloop_dot_v1_dot_reading__pb2.ReadReportRequest.SerializeToString,
+            histoloop_dot_v1_dot_reading__pb2.ReadReportResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def MeasureImages(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/histoloop.v1.OrchestratorService/MeasureImages',
+            histoloop_dot_v1_dot_reading__pb2.MeasureImagesRequest.SerializeToString,
+            histoloop_dot_v1_dot_reading__pb2.MeasureImagesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ReadRegion(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/histoloop.v1.OrchestratorService/ReadRegion',
+            histoloop_dot_v1_dot_reading__pb2.ReadRegionRequest.SerializeToString,
+            histoloop_dot_v1_dot_reading__pb2.ReadRegionResponse.FromString,
             options,
             channel_credentials,
             insecure,

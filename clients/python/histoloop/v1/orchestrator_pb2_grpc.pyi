@@ -5,6 +5,7 @@ isort:skip_file
 
 from collections import abc as _abc
 from histoloop.v1 import orchestrator_pb2 as _orchestrator_pb2
+from histoloop.v1 import reading_pb2 as _reading_pb2
 import abc as _abc_1
 import grpc as _grpc
 
@@ -100,6 +101,24 @@ class OrchestratorServiceStub:
     """Encodes patches of the pool and decodes them again, with the last network that was trained."""
     GeneratePatches: _grpc.UnaryUnaryMultiCallable[_orchestrator_pb2.GeneratePatchesRequest, _orchestrator_pb2.GeneratePatchesResponse]
     """Draws new patches of a class from the last CVAE-GAN that was trained."""
+    NextReads: _grpc.UnaryUnaryMultiCallable[_reading_pb2.NextReadsRequest, _reading_pb2.NextReadsResponse]
+    """Leases patches to read blind, with a share of second reads and repeats hidden among them."""
+    TakeBack: _grpc.UnaryUnaryMultiCallable[_reading_pb2.TakeBackRequest, _reading_pb2.TakeBackResponse]
+    """Takes back the answers that were recorded under a receipt."""
+    InviteReader: _grpc.UnaryUnaryMultiCallable[_reading_pb2.InviteReaderRequest, _reading_pb2.InviteReaderResponse]
+    """Lets a reader in at the labelling page."""
+    RevokeReader: _grpc.UnaryUnaryMultiCallable[_reading_pb2.RevokeReaderRequest, _reading_pb2.RevokeReaderResponse]
+    """Ends a reader's invitations."""
+    IdentifyReader: _grpc.UnaryUnaryMultiCallable[_reading_pb2.IdentifyReaderRequest, _reading_pb2.IdentifyReaderResponse]
+    """Says whose a reader's token is."""
+    SetReadShares: _grpc.UnaryUnaryMultiCallable[_reading_pb2.SetReadSharesRequest, _reading_pb2.SetReadSharesResponse]
+    """Sets or gets the shares of second reads and repeats."""
+    ReadReport: _grpc.UnaryUnaryMultiCallable[_reading_pb2.ReadReportRequest, _reading_pb2.ReadReportResponse]
+    """Reads a table about a project's readers, labels or pool."""
+    MeasureImages: _grpc.UnaryUnaryMultiCallable[_reading_pb2.MeasureImagesRequest, _reading_pb2.MeasureImagesResponse]
+    """Gives images' sizes and scales."""
+    ReadRegion: _grpc.UnaryUnaryMultiCallable[_reading_pb2.ReadRegionRequest, _reading_pb2.ReadRegionResponse]
+    """Draws any part of an image at any scale."""
 
 class OrchestratorServiceServicer(metaclass=_abc_1.ABCMeta):
     """The public API. Every call needs the metadata "authorization: Bearer TOKEN".
@@ -421,5 +440,77 @@ class OrchestratorServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _grpc.ServicerContext,
     ) -> _orchestrator_pb2.GeneratePatchesResponse:
         """Draws new patches of a class from the last CVAE-GAN that was trained."""
+
+    @_abc_1.abstractmethod
+    def NextReads(
+        self,
+        request: _reading_pb2.NextReadsRequest,
+        context: _grpc.ServicerContext,
+    ) -> _reading_pb2.NextReadsResponse:
+        """Leases patches to read blind, with a share of second reads and repeats hidden among them."""
+
+    @_abc_1.abstractmethod
+    def TakeBack(
+        self,
+        request: _reading_pb2.TakeBackRequest,
+        context: _grpc.ServicerContext,
+    ) -> _reading_pb2.TakeBackResponse:
+        """Takes back the answers that were recorded under a receipt."""
+
+    @_abc_1.abstractmethod
+    def InviteReader(
+        self,
+        request: _reading_pb2.InviteReaderRequest,
+        context: _grpc.ServicerContext,
+    ) -> _reading_pb2.InviteReaderResponse:
+        """Lets a reader in at the labelling page."""
+
+    @_abc_1.abstractmethod
+    def RevokeReader(
+        self,
+        request: _reading_pb2.RevokeReaderRequest,
+        context: _grpc.ServicerContext,
+    ) -> _reading_pb2.RevokeReaderResponse:
+        """Ends a reader's invitations."""
+
+    @_abc_1.abstractmethod
+    def IdentifyReader(
+        self,
+        request: _reading_pb2.IdentifyReaderRequest,
+        context: _grpc.ServicerContext,
+    ) -> _reading_pb2.IdentifyReaderResponse:
+        """Says whose a reader's token is."""
+
+    @_abc_1.abstractmethod
+    def SetReadShares(
+        self,
+        request: _reading_pb2.SetReadSharesRequest,
+        context: _grpc.ServicerContext,
+    ) -> _reading_pb2.SetReadSharesResponse:
+        """Sets or gets the shares of second reads and repeats."""
+
+    @_abc_1.abstractmethod
+    def ReadReport(
+        self,
+        request: _reading_pb2.ReadReportRequest,
+        context: _grpc.ServicerContext,
+    ) -> _reading_pb2.ReadReportResponse:
+        """Reads a table about a project's readers, labels or pool."""
+
+    @_abc_1.abstractmethod
+    def MeasureImages(
+        self,
+        request: _reading_pb2.MeasureImagesRequest,
+        context: _grpc.ServicerContext,
+    ) -> _reading_pb2.MeasureImagesResponse:
+        """Gives images' sizes and scales."""
+
+    @_abc_1.abstractmethod
+    def ReadRegion(
+        self,
+        request: _reading_pb2.ReadRegionRequest,
+        context: _grpc.ServicerContext,
+    ) -> _reading_pb2.ReadRegionResponse:
+        """Draws any part of an image at any scale."""
 
 def add_OrchestratorServiceServicer_to_server(servicer: OrchestratorServiceServicer, server: _grpc.Server) -> None: ...

@@ -55,6 +55,13 @@ def fit(data: TrainingSet, seed: int, plain: float = False) -> Network:
     return Network([draws], far)
 
 
+def predicted(vectors: Floats, targets: Integers, queries: Floats) -> Floats:
+    """(queries, classes), from the balanced regression alone."""
+    start = np.zeros((targets.max() + 1, vectors.shape[1] + 1))
+    mean = _most_probable(_with_bias(vectors), targets, balancing_weights(targets), start)
+    return _softmax(mean @ _with_bias(queries).T).T
+
+
 def laplace_noise(inputs: Floats, weights: Floats, mean: Floats, count: int, rng: np.random.Generator) -> Floats:
     """Draws from N(0, H⁻¹), (count, classes, inputs), where H is the Hessian of the loss at `mean`.
 

@@ -23,6 +23,9 @@ projects = sa.Table(
     sa.Column("mpp", sa.Double, nullable=False),
     sa.Column("seed", sa.BigInteger, nullable=False),
     sa.Column("quality_control", sa.Boolean, nullable=False),
+    # Of each reader's blind reads.
+    sa.Column("second_share", sa.Double, nullable=False, default=0.1),
+    sa.Column("repeat_share", sa.Double, nullable=False, default=0),
     # Rises whenever the pool's patches, or where they are read from, change.
     sa.Column("pool_version", sa.Integer, nullable=False),
     sa.Column("created_at", sa.Double, nullable=False),
@@ -116,6 +119,7 @@ label_events = sa.Table(
     sa.Column("class_id", sa.Integer),
     # For "undo", the event that it takes back.
     sa.Column("undoes", sa.Integer),
+    # "training", "second", "repeat" or "adjudication".
     sa.Column("purpose", sa.Text, nullable=False),
     sa.Column("suggestion_shown", sa.Boolean, nullable=False),
     sa.Column("request_id", sa.Text, nullable=False),
@@ -133,6 +137,16 @@ imports = sa.Table(
     sa.Column("labels", sa.Integer, nullable=False),
     sa.Column("undone", sa.Boolean, nullable=False),
     sa.Column("created_at", sa.Double, nullable=False),
+)
+
+invitations = sa.Table(
+    "invitations",
+    metadata,
+    sa.Column("token_hash", sa.Text, primary_key=True),
+    sa.Column("project_id", sa.Text, sa.ForeignKey("projects.id"), nullable=False),
+    sa.Column("name", sa.Text, nullable=False),
+    sa.Column("is_owner", sa.Boolean, nullable=False),
+    sa.Column("expires_at", sa.Double, nullable=False),
 )
 
 leases = sa.Table(

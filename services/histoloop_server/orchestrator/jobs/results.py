@@ -18,7 +18,7 @@ from histoloop_server.orchestrator.loop.scorer import Assessment, Scorer
 from histoloop_server.orchestrator.loop.sight import Sight
 from histoloop_server.orchestrator.loop.state import ProjectStates
 from histoloop_server.orchestrator.paging import next_token, position_of
-from histoloop_server.orchestrator.patch_table import PART_COLUMNS, PatchTable
+from histoloop_server.orchestrator.patch_table import PART_COLUMNS, PatchTable, parquet_of
 from histoloop_server.orchestrator.projects import Project
 from histoloop_server.orchestrator.training import networks
 from histoloop_server.orchestrator.training.feed import Feed
@@ -41,7 +41,6 @@ def pin_model(states: ProjectStates, attempt: Attempt) -> None:
 
 
 def predict(workspace: Workspace, attempt: Attempt) -> None:
-    import pyarrow as pa
 
     job = attempt.job()
     assert job.project_id
@@ -58,9 +57,7 @@ def predict(workspace: Workspace, attempt: Attempt) -> None:
         keys.append(key := f"projects/{project.id}/predictions/{content}.parquet")
         if not workspace.store.exists(key):
             found = _assess(workspace, project, model, job, patches)
-            workspace.store.write(
-                key, patches.to_parquet({"label": pa.array(found.labels, pa.string()), **found.scores})
-            )
+            workspace.store.write(key, parquet_of(patches.to_arrow(found.columns())))
         scored += len(patches)
         with attempt.write() as connection:
             records.update(connection, job.id, patches_scored=scored, result_keys=keys)
@@ -92,7 +89,7 @@ def read_page(workspace: Workspace, job: Job, page_token: str) -> tuple[bytes, s
         raise InvalidInput(f"Job {job.id} has no page {page_token!r}. Use the token that the last page gave.")
     embeddings = patches.stored.read(workspace.store)
     column = pa.FixedSizeListArray.from_arrays(embeddings.ravel(), embeddings.shape[1])
-    return patches.to_parquet({"embedding": column}), "" if cursor is None else str(cursor)
+    return parquet_of(patches.to_arrow({"embedding": column})), "" if cursor is None else str(cursor)
 
 
 def _page(workspace: Workspace, job: Job, cursor: int) -> tuple[PatchTable, int | None]:

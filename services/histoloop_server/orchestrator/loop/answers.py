@@ -1,7 +1,7 @@
 """Takes answers in, and reports on them."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from histoloop.answers import ARTIFACT, UNSURE
 from histoloop.errors import NotFound
@@ -10,17 +10,17 @@ from histoloop_server.orchestrator import images, imports, labels, leases, proje
 from histoloop_server.orchestrator.database.engine import is_repeat
 from histoloop_server.orchestrator.loop.state import ProjectState
 from histoloop_server.orchestrator.patch_id import PatchId
+from histoloop_server.orchestrator.tickets import Purpose
 
 
 def submit(
     state: ProjectState,
     request_id: str,
-    answers: Mapping[tuple[PatchId, str], str],
+    answers: Sequence[labels.Given],
     suggestion_shown: bool,
     import_name: str,
 ) -> None:
-    """`answers` are by patch and annotator."""
-    patches = [patch for patch, _ in answers]
+    patches = [each.patch for each in answers]
     state.check_in_pool(patches)
     image_ids = list({patch.image_id for patch in patches})
     with state.workspace.database.write() as connection:
@@ -42,10 +42,10 @@ def submit(
         leases.release(connection, project.id, patches)
 
 
-def undo(state: ProjectState, request_id: str, annotator: str, patches: Sequence[PatchId]) -> None:
+def undo(state: ProjectState, request_id: str, annotator: str, reads: Sequence[tuple[PatchId, Purpose]]) -> None:
     with state.workspace.database.write() as connection:
         if not is_repeat(connection, request_id):
-            labels.undo(connection, request_id, state.project_id, annotator, patches)
+            labels.undo(connection, request_id, state.project_id, annotator, reads)
 
 
 def status(state: ProjectState) -> ProjectStatus:

@@ -39,7 +39,7 @@ def next_batch(
     state: ProjectState, size: int, holder: Holder, fresh: bool, still_wanted: Callable[[], bool]
 ) -> list[ScoredPatch]:
     snapshot = _with_work_left(state, still_wanted)
-    _check_count(size, len(snapshot.pool) - len(snapshot.answered))
+    check_count(size, len(snapshot.pool) - len(snapshot.answered))
     if len(snapshot.answered) == len(snapshot.pool):
         return []
     model = state.model(snapshot, fresh)
@@ -57,10 +57,10 @@ def next_batch(
     return patches
 
 
-def similar(state: ProjectState, patch: PatchId, count: int) -> list[ScoredPatch]:
+def similar(state: ProjectState, patch: PatchId, count: int, fresh: bool) -> list[ScoredPatch]:
     snapshot = state.snapshot()
-    _check_count(count, len(snapshot.pool))
-    row, model = rows_of(snapshot, [patch]), _at_hand(state, snapshot)
+    check_count(count, len(snapshot.pool))
+    row, model = rows_of(snapshot, [patch]), _at_hand(state, snapshot, fresh)
     query = state.workspace.outliers.map_vectors(model.space_key, snapshot.pool.table.stored[row]).unit[0]
     wanted = min(count, len(snapshot.pool)) + 1
     rows, cosines = state.workspace.outliers.nearest(model.space_key, snapshot.pool.table.stored, query, wanted)
@@ -70,7 +70,7 @@ def similar(state: ProjectState, patch: PatchId, count: int) -> list[ScoredPatch
 
 def outliers(state: ProjectState, count: int) -> list[ScoredPatch]:
     snapshot = state.snapshot()
-    _check_count(count, len(snapshot.pool))
+    check_count(count, len(snapshot.pool))
     if not len(snapshot.pool):
         return []
     model = _at_hand(state, snapshot)
@@ -79,9 +79,9 @@ def outliers(state: ProjectState, count: int) -> list[ScoredPatch]:
     return _scored(state, snapshot, model, rows, knn_distance=distances[rows])
 
 
-def _at_hand(state: ProjectState, snapshot: Snapshot) -> Model:
+def _at_hand(state: ProjectState, snapshot: Snapshot, fresh: bool = True) -> Model:
     """A search does not wait for a network to be trained again."""
-    return state.model(snapshot, fresh=not snapshot.project.trains_in_jobs)
+    return state.model(snapshot, fresh and not snapshot.project.trains_in_jobs)
 
 
 def _with_work_left(state: ProjectState, still_wanted: Callable[[], bool]) -> Snapshot:
@@ -109,7 +109,9 @@ def _choose(
     repeated: Mask = np.array([other.batch_id == holder.batch_id for other in leased.values()], bool)
     if repeated.any():
         return rows[open_ & repeated]
-    own: Mask = np.array([other.client_id == holder.client_id for other in leased.values()], bool)
+    own: Mask = np.array(
+        [(other.client_id, other.annotator) == (holder.client_id, holder.annotator) for other in leased.values()], bool
+    )
     round_ = WorkerRound(state, snapshot, model, rows[open_])
     if len(round_.chosen) == len(snapshot.pool):
         return rows[open_ & own if (open_ & own).any() else open_][:size]
@@ -158,6 +160,6 @@ def _keep_pixels(state: ProjectState, snapshot: Snapshot, patches: list[ScoredPa
             PixelSource(state.workspace, snapshot.project.cut, known).keep([p for p in some if p.image_id in known])
 
 
-def _check_count(count: int, most_possible: int) -> None:
+def check_count(count: int, most_possible: int) -> None:
     if count < 1 or min(count, most_possible) > _LARGEST_BATCH:
         raise InvalidInput(f"{count} patches were asked for. Ask for 1 to {_LARGEST_BATCH:,} at a time.")

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -23,6 +24,11 @@ class Assessment:
 
     labels: list[str | None]
     scores: dict[str, Floats]
+
+    def columns(self) -> dict[str, Any]:
+        import pyarrow as pa
+
+        return {"label": pa.array(self.labels, pa.string()), **self.scores}
 
 
 class Scorer:

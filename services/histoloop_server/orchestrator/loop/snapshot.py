@@ -10,6 +10,7 @@ from histoloop_server.arrays import Integers, Mask
 from histoloop_server.orchestrator.labels import Labels
 from histoloop_server.orchestrator.loop import screening
 from histoloop_server.orchestrator.loop.pool import Pool
+from histoloop_server.orchestrator.patch_table import parquet_of
 from histoloop_server.orchestrator.projects import Project
 
 
@@ -44,7 +45,7 @@ class Snapshot:
         """As Parquet, with the quality scores and whether each patch is held back."""
         table = self.pool.table[rows]
         scores = dict(zip(QUALITY_KINDS, (table.quality.T / 255).astype(np.float32), strict=True))
-        return table.to_parquet({**scores, "held": self.pool.flags[rows] @ self.distrusted})
+        return parquet_of(table.to_arrow({**scores, "held": self.pool.flags[rows] @ self.distrusted}))
 
     def rows_except(self, *excluded: Integers) -> Integers:
         kept = np.ones(len(self.pool), bool)

@@ -85,6 +85,9 @@ class ProjectState:
     def sight(self, pool: Pool, model: Model) -> Sight:
         return self._sight(pool, model.space_key, model.classifier_id)
 
+    def frozen_sight(self, pool: Pool, model: Model) -> Sight:
+        return self._sight(pool, model.space_key, None)
+
     def check_in_pool(self, patches: Sequence[PatchId]) -> None:
         """Does not reload the pool, as an ingest keeps outdating it, unless a patch is missing."""
         if self._pool is None or (self._pool.rows(patches) < 0).any():

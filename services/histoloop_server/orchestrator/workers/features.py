@@ -69,6 +69,12 @@ class Features(Worker[FeaturesServiceStub]):
         reply = self._link.call(lambda api: api.CutPatches, request)
         return [] if reply.failures else list(unpack(reply.patches)), _failures(reply.failures)
 
+    def draw_region(self, file: ImageFile, rectangle: Sequence[int], size_px: tuple[int, int]) -> bytes:
+        request = pb.DrawRegionRequest(
+            file=pack_file(file), rectangle=rectangle, width_px=size_px[0], height_px=size_px[1]
+        )
+        return self._link.call(lambda api: api.DrawRegion, request).jpeg
+
     def embed_pictures(self, encoder_id: str, pictures: Pixels) -> Floats:
         request = pb.EmbedPicturesRequest(encoder_id=encoder_id, pictures=pack(pictures))
         return unpack(self._link.call(lambda api: api.EmbedPictures, request, LONG_TIMEOUT_S).embeddings)

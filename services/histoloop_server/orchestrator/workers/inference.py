@@ -81,3 +81,13 @@ class Inference(Worker[InferenceServiceStub]):
     def extract(self, classifier: TrainedNetwork, patches: Pixels) -> Floats:
         request = pb.ExtractRequest(classifier=classifier, patches=pack(patches))
         return unpack(self._link.call(lambda api: api.Extract, request, LONG_TIMEOUT_S).features)
+
+    def cross_validate(self, vectors: Floats, labels: Integers, class_count: int) -> Floats:
+        request = pb.CrossValidateRequest(
+            vectors=pack(vectors), labels=pack(labels.astype(np.int32)), class_count=class_count
+        )
+        return unpack(self._link.call(lambda api: api.CrossValidate, request).probabilities)
+
+    def lay_out(self, vectors: Floats, places_key: str) -> Floats:
+        request = pb.LayOutRequest(vectors=pack(vectors), places_key=places_key)
+        return unpack(self._link.call(lambda api: api.LayOut, request).places)

@@ -31,6 +31,8 @@ def upgrade() -> None:
         sa.Column("mpp", sa.Double(), nullable=False),
         sa.Column("seed", sa.BigInteger(), nullable=False),
         sa.Column("quality_control", sa.Boolean(), nullable=False),
+        sa.Column("second_share", sa.Double(), nullable=False),
+        sa.Column("repeat_share", sa.Double(), nullable=False),
         sa.Column("pool_version", sa.Integer(), nullable=False),
         sa.Column("created_at", sa.Double(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
@@ -94,6 +96,19 @@ def upgrade() -> None:
             ["projects.id"],
         ),
         sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_table(
+        "invitations",
+        sa.Column("token_hash", sa.Text(), nullable=False),
+        sa.Column("project_id", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("is_owner", sa.Boolean(), nullable=False),
+        sa.Column("expires_at", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["project_id"],
+            ["projects.id"],
+        ),
+        sa.PrimaryKeyConstraint("token_hash"),
     )
     op.create_table(
         "jobs",

@@ -1,0 +1,170 @@
+// The page's frame: logging in, the screens, and the keys.
+
+import { Refusal, access, logIn } from "./api";
+import { button, dialog, fill, h, kbd, messageOf, notice, reporting, sleep, waiting } from "./dom";
+import * as outbox from "./outbox";
+import { savingIndicator } from "./saving";
+import { refresh, session } from "./session";
+import { type Screen, type View, go } from "./view";
+import { label } from "./views/label";
+import { map } from "./views/map";
+import { progress } from "./views/progress";
+import { readers } from "./views/readers";
+import { disputes, grid, review, similar } from "./views/sheets";
+import { slides } from "./views/slides";
+
+const SCREENS: Record<string, Screen> = { label, grid, slides, map, review, progress, readers, similar, disputes };
+const TABS = {
+  label: "Label",
+  grid: "Grid",
+  slides: "Slides",
+  map: "Map",
+  review: "Review",
+  progress: "Progress",
+  readers: "Readers",
+};
+const KEYS = {
+  "1–9, 0, A…": "Give a class",
+  "X, U": "Artifact; unsure",
+  Z: "Undo",
+  N: "Add a class",
+  "/": "Find a class, when there are many",
+  "+, −, H": "Zoom in; zoom out; reset the view",
+  Arrows: "Move about the picture, or from patch to patch",
+  Enter: "Accept the grid's suggestions",
+  S: "Find similar patches",
+  L: "Change the colouring of a slide or the map",
+  "Page Up, Down": "Change the slide",
+  "[, ]": "Go to the previous or the next screen",
+};
+const POLL_MS = 2500;
+
+let view: View | undefined;
+let leaving = new AbortController();
+let isLocked = false;
+
+function lock(): void {
+  isLocked = true;
+  leaving.abort();
+  const detail =
+    "Open the link that “histoloop label” printed, or ask the project's owner for a new one. Any answers that were not saved yet are kept in this browser.";
+  fill(document.body, notice("You are not logged in", detail));
+}
+
+function showKeys(): void {
+  dialog(
+    "Keys",
+    h("dl", {}, ...Object.entries(KEYS).flatMap(([keys, meaning]) => [h("dt", {}, kbd(keys)), h("dd", {}, meaning)])),
+  );
+}
+
+function keyOf(event: KeyboardEvent): string | undefined {
+  const target = event.target as Element;
+  const isAltGraph = event.getModifierState("AltGraph");
+  if (target.closest("input, select, dialog") || (!isAltGraph && (event.ctrlKey || event.metaKey || event.altKey)))
+    return;
+  if (target.closest("button, a") && (event.key === "Enter" || event.key === " ")) return;
+  // A key that is held down must not answer patch after patch.
+  if (event.repeat && !event.key.startsWith("Arrow")) return;
+  // By its place, as some keyboards need Shift for a digit.
+  const digit = !(event.shiftKey || isAltGraph) && /^Digit(\d)$/.exec(event.code)?.[1];
+  return digit || (event.key.length === 1 ? event.key.toLowerCase() : event.key);
+}
+
+async function connect(): Promise<void> {
+  while (!isLocked) {
+    try {
+      await logIn();
+      return await refresh();
+    } catch (error) {
+      if (!(error instanceof Refusal && error.status === 401))
+        fill(document.body, waiting("Waiting for the server", messageOf(error)));
+      await sleep(POLL_MS);
+    }
+  }
+}
+
+async function start(): Promise<void> {
+  access.addEventListener("denied", lock);
+  // A link pasted into this tab changes only the fragment.
+  addEventListener("hashchange", () => /^#(token|code)=/.test(location.hash) && location.reload());
+  await connect();
+  if (isLocked) return;
+
+  let isConnected = true;
+  const tabs = Object.entries(TABS).filter(([name]) => session.isOwner || name !== "readers");
+  const links = tabs.map(([name, title]) =>
+    h("a", { href: `#/${name}`, onclick: (event) => event.detail && (event.target as HTMLElement).blur() }, title),
+  );
+  const [main, activity, saving] = [h("main"), h("span", "activity"), savingIndicator(() => isConnected)];
+  const brand = h("div", "brand", h("img", { src: "icon.svg", alt: "histoloop" }), h("span", "name", session.project));
+  const help = Object.assign(button(kbd("?"), showKeys, "quiet"), { ariaLabel: "Keys" });
+  fill(
+    document.body,
+    h(
+      "header",
+      {},
+      brand,
+      h("nav", {}, ...links),
+      activity,
+      saving.element,
+      h("span", "name reader", session.reader),
+      help,
+    ),
+    main,
+  );
+  document.title = `${session.project} – histoloop`;
+
+  const route = () => {
+    if (isLocked || /^#(token|code)=/.test(location.hash)) return;
+    const [, given = "", argument = ""] = location.hash.split("/");
+    const name = Object.hasOwn(SCREENS, given) ? given : "label";
+    leaving.abort();
+    leaving = new AbortController();
+    view = SCREENS[name]!(leaving.signal, argument);
+    links.forEach(
+      (link, i) => (link.ariaCurrent = tabs[i]![0] === (name === "disputes" ? "readers" : name) ? "page" : null),
+    );
+    fill(main, view.element);
+  };
+  addEventListener("hashchange", route);
+  addEventListener("keydown", (event) =>
+    reporting(() => {
+      const key = keyOf(event);
+      if (!key || isLocked) return;
+      const turn = { "[": tabs.length - 1, "]": 1 }[key];
+      if (turn)
+        go(
+          tabs[
+            (Math.max(
+              0,
+              links.findIndex((link) => link.ariaCurrent),
+            ) +
+              turn) %
+              tabs.length
+          ]![0],
+        );
+      else if (key === "?") showKeys();
+      else if (!view?.handle?.(key)) return;
+      event.preventDefault();
+    }),
+  );
+  route();
+  void outbox.flush();
+
+  while (!isLocked) {
+    activity.textContent = session.running.includes("add")
+      ? "Reading slides"
+      : session.running.includes("train")
+        ? "Training"
+        : "";
+    saving.draw();
+    await sleep(POLL_MS);
+    isConnected = await refresh().then(
+      () => true,
+      () => false,
+    );
+  }
+}
+
+void start();

@@ -1,0 +1,37 @@
+// Who is reading which project, and where that stands.
+
+import { get } from "./api";
+
+/** A class is its position. */
+export type Answer = number | "ARTIFACT" | "UNSURE";
+
+interface Session {
+  project: string;
+  reader: string;
+  isOwner: boolean;
+  key: string;
+  classes: { name: string; colour: string }[];
+  status: { images: number; patches: number; answered: number; disputed: number; counts: Record<string, number> };
+  running: string[];
+}
+
+const OTHERS = { ARTIFACT: { name: "Artifact", colour: "#555555" }, UNSURE: { name: "Unsure", colour: "#aaaaaa" } };
+
+export let session: Session;
+export const changes = new EventTarget();
+
+export async function refresh(): Promise<void> {
+  session = await get("session");
+  changes.dispatchEvent(new Event("change"));
+}
+
+export const allAnswers = (): Answer[] => [...session.classes.keys(), "ARTIFACT", "UNSURE"];
+export const looksOf = (answer: Answer) =>
+  typeof answer === "number" ? (session.classes[answer] ?? { name: "A new class", colour: "#ffffff" }) : OTHERS[answer];
+export const tallyOf = (answer: Answer) =>
+  session.status.counts[typeof answer === "number" ? looksOf(answer).name : answer] ?? 0;
+
+export function answerNamed(name: string | null): Answer | undefined {
+  const position = session.classes.findIndex((each) => each.name === name);
+  return position >= 0 ? position : name === "ARTIFACT" || name === "UNSURE" ? name : undefined;
+}

@@ -1,0 +1,142 @@
+// Where the project stands, and its export.
+
+import { get, request } from "../api";
+import { button, choice, count, download, fill, h, loading, meter, percent, table } from "../dom";
+import * as outbox from "../outbox";
+import { chip } from "../palette";
+import { allAnswers, changes, looksOf, refresh, session, tallyOf } from "../session";
+import type { Screen } from "../view";
+
+interface Job {
+  kind: string;
+  state: string;
+  progress: number;
+  files: number;
+  patches: number;
+  error: string;
+  failures: string[];
+}
+
+type Point = { labels: number; balanced_accuracy: number };
+
+const JOB_TITLES: Record<string, string> = {
+  add: "Reading images",
+  predict: "Predicting",
+  embed: "Embedding",
+  train: "Training",
+};
+
+export const progress: Screen = (closing) => {
+  const [figures, classes, curve, jobs] = [h("div", "figures"), h("div"), h("div", "curve"), h("div")];
+
+  function draw(): void {
+    const { images, patches, answered, disputed } = session.status;
+    const facts = Object.entries({ Images: images, Patches: patches, Answered: answered, Disputed: disputed });
+    fill(
+      figures,
+      ...facts.map(([name, value]) => h("div", "panel", h("strong", {}, count(value)), h("small", {}, name))),
+    );
+    const most = Math.max(1, ...allAnswers().map(tallyOf));
+    fill(
+      classes,
+      ...allAnswers().map((each) =>
+        h("div", "count", chip(each), meter(tallyOf(each) / most, looksOf(each).colour), count(tallyOf(each))),
+      ),
+    );
+    get<Job[]>("jobs").then(
+      (found) => fill(jobs, ...jobsOf(found)),
+      () => {},
+    );
+  }
+
+  changes.addEventListener("change", draw, { signal: closing });
+  draw();
+  void loading(curve, "Cross-validating", async () => {
+    await outbox.settled();
+    await refresh();
+    const points = await get<Point[]>("curve");
+    if (!points.length) return [h("p", "hint", "It appears after ten answers in at least two classes.")];
+    const note =
+      "How often a model that never saw a patch gives your answer, averaged over classes. These patches were chosen for being hard, so this is not the accuracy on a slide.";
+    return [chart(points), h("p", "hint", note)];
+  });
+  const panel = (title: string, content: HTMLElement) => h("section", "panel", h("h3", {}, title), content);
+  const panels = [
+    panel("Answers by class", classes),
+    panel("Learning curve", curve),
+    panel("Jobs", jobs),
+    session.isOwner && panel("Export", exporter()),
+  ];
+  return { element: h("div", "page", figures, h("div", "panels", ...panels)) };
+};
+
+function jobsOf(jobs: Job[]): HTMLElement[] {
+  if (!jobs.length) return [h("p", "hint", "None yet.")];
+  const rows = jobs.map((job) => [
+    JOB_TITLES[job.kind] ?? job.kind,
+    job.files ? `${count(job.files, "file")}, ${count(job.patches, "patch", "patches")}` : "",
+    job.state === "running" ? meter(job.progress) : job.state,
+  ]);
+  const problems = new Set(jobs.flatMap((job) => [job.error, ...job.failures]).filter(Boolean));
+  return [table(["Job", "Size", "State"], rows), ...[...problems].map((problem) => h("p", "problem", problem))];
+}
+
+function exporter(): HTMLElement {
+  const what = choice("What to export", {
+    labels: "Each reader's answers",
+    consensus: "Agreed answers",
+    predictions: "Predictions",
+  });
+  const format = choice("Format", {
+    csv: "CSV",
+    parquet: "Parquet",
+    geojson: "QuPath GeoJSON",
+    folders: "Folders of pictures",
+  });
+  const start = button(
+    "Download",
+    async () => {
+      Object.assign(start, { disabled: true, textContent: "Preparing…" });
+      try {
+        await outbox.settled();
+        if (outbox.pending().length) throw new Error("Some answers are still being saved. Export when they are.");
+        const response = await request("exports", { what: what.value, format: format.value });
+        download(
+          await response.blob(),
+          `${what.value}.${["csv", "parquet"].includes(format.value) ? format.value : "zip"}`,
+        );
+      } finally {
+        Object.assign(start, { disabled: false, textContent: "Download" });
+      }
+    },
+    "primary",
+  );
+  return h("div", "row", what, format, start);
+}
+
+function chart(points: Point[]): SVGElement {
+  const shape = (tag: string, attributes: Record<string, string | number>, text = "") => {
+    const element = document.createElementNS("http://www.w3.org/2000/svg", tag);
+    for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, String(value));
+    element.textContent = text;
+    return element;
+  };
+  const last = points.at(-1)!;
+  const x = (labels: number) => 44 + (450 * labels) / last.labels;
+  const y = (share: number) => 170 - 160 * share;
+  const description = `${percent(last.balanced_accuracy)} at ${last.labels} labels`;
+  const svg = shape("svg", { viewBox: "0 0 520 208", role: "img", "aria-label": description });
+  for (const share of [0, 0.25, 0.5, 0.75, 1]) {
+    svg.append(shape("line", { x1: x(0), x2: x(last.labels), y1: y(share), y2: y(share) }));
+    svg.append(shape("text", { x: 36, y: y(share) + 4, "text-anchor": "end" }, percent(share)));
+  }
+  svg.append(
+    shape("polyline", { points: points.map((point) => [x(point.labels), y(point.balanced_accuracy)]).join(" ") }),
+  );
+  for (const { labels, balanced_accuracy } of points) {
+    svg.append(shape("circle", { cx: x(labels), cy: y(balanced_accuracy), r: 3.5 }));
+    svg.append(shape("text", { x: x(labels), y: 187, "text-anchor": "middle" }, count(labels)));
+  }
+  svg.append(shape("text", { x: x(last.labels / 2), y: 204, "text-anchor": "middle" }, "labels"));
+  return svg;
+}

@@ -1,0 +1,1 @@
+"""The gateway: serves the labelling page. HTTP comes in, and only the SDK's calls go out."""

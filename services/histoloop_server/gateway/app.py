@@ -1,0 +1,50 @@
+"""The web application: the page's files, its API, and the errors that it gives."""
+
+from pathlib import Path
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from fastapi.staticfiles import StaticFiles
+
+from histoloop import errors
+from histoloop.client import Client
+from histoloop_server.gateway import labelling, overview, owning, viewing
+from histoloop_server.gateway.access import Forbidden, logins
+from histoloop_server.gateway.guard import Guard
+
+_PAGE = Path(__file__).with_name("static")
+# The page keeps an answer and sends it again after any other status, and sets it aside after these.
+_STATUSES: dict[type[Exception], int] = {
+    errors.InvalidInput: 400,
+    errors.AccessDenied: 401,
+    Forbidden: 403,
+    errors.NotFound: 404,
+    errors.AlreadyExists: 409,
+    errors.UnreadableFile: 410,
+}
+
+
+def create_app(client: Client, codes: dict[str, str]) -> FastAPI:
+    """`codes` has the token for each code that may be exchanged once."""
+    if not (_PAGE / "index.html").is_file():
+        raise errors.SetupError("The labelling page has not been built. Install histoloop with pip, which builds it.")
+    app = FastAPI(openapi_url=None)
+    app.state.client, app.state.codes = client, codes
+    for router in (logins, labelling.router, viewing.router, overview.router, owning.router):
+        app.include_router(router, prefix="/api")
+    app.mount("/", StaticFiles(directory=_PAGE, html=True))
+    app.add_exception_handler(errors.Error, _refusal)
+    app.add_exception_handler(RequestValidationError, _malformed)
+    app.add_middleware(Guard)
+    return app
+
+
+def _refusal(request: Request, error: Exception) -> JSONResponse:
+    return JSONResponse({"error": str(error)}, _STATUSES.get(type(error), 503))
+
+
+def _malformed(request: Request, error: Exception) -> JSONResponse:
+    assert isinstance(error, RequestValidationError)
+    problems = "; ".join(f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()[:3])
+    return JSONResponse({"error": f"The request is malformed ({problems}). Reload the page."}, 400)

@@ -1,0 +1,71 @@
+"""The routes of a sitting: patches out, and answers in."""
+
+import warnings
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Body, Query
+from pydantic import BaseModel, Field, NonNegativeInt
+
+from histoloop.errors import InputWarning, InvalidInput
+from histoloop_server.gateway.access import AnyReader, as_owner
+from histoloop_server.gateway.places import Json, placed
+
+router = APIRouter()
+Count = Annotated[int, Body(embed=True, ge=1, le=100)]
+Receipt = Annotated[str, Field(min_length=1, max_length=100)]
+
+# The page learns of a failed job from its list of jobs.
+warnings.simplefilter("ignore", InputWarning)
+
+
+class Answers(BaseModel):
+    """A class is given by its position, which stays when it is renamed."""
+
+    receipt: Receipt
+    answers: dict[str, NonNegativeInt | Literal["ARTIFACT", "UNSURE"]]
+    suggested: bool = False
+    adjudicates: bool = False
+
+
+class Undoing(BaseModel):
+    receipt: Receipt
+
+
+@router.post("/reads")
+def reads(reader: AnyReader, count: Count) -> list[Json]:
+    return placed(reader.project, ({"id": patch.id} for patch in reader.project.next_reads(count)))
+
+
+@router.post("/suggestions")
+def suggestions(reader: AnyReader, count: Count) -> list[Json]:
+    batch = reader.project.next_batch(count, fresh=False)
+    found = ({"id": p.id, "suggested": p.predicted, "sureness": p.scores.get(f"p_{p.predicted}")} for p in batch)
+    return placed(reader.project, found)
+
+
+@router.post("/answers")
+def answers(reader: AnyReader, given: Answers) -> None:
+    classes = reader.project.classes
+    if any(isinstance(answer, int) and answer >= len(classes) for answer in given.answers.values()):
+        raise InvalidInput("An answer names a class that the project does not have.")
+    named = {patch: classes[answer] if isinstance(answer, int) else answer for patch, answer in given.answers.items()}
+    if given.adjudicates:
+        as_owner(reader).project.readers.adjudicate(named, receipt=given.receipt)
+    else:
+        reader.project.label(named, suggestion_shown=given.suggested, receipt=given.receipt)
+
+
+@router.post("/undo")
+def undo(reader: AnyReader, undoing: Undoing) -> None:
+    reader.project.take_back(undoing.receipt)
+
+
+@router.get("/examples")
+def examples(reader: AnyReader) -> list[Json]:
+    return list(reader.project.insight.examples().to_pylist())
+
+
+@router.get("/review")
+def review(reader: AnyReader, everyone: bool = False, skip: Annotated[int, Query(ge=0)] = 0) -> Json:
+    table = as_owner(reader).project.insight.review() if everyone else reader.project.insight.review(reader.name)
+    return {"total": table.num_rows, "answers": placed(reader.project, table.slice(skip, 48).to_pylist())}

@@ -1,0 +1,42 @@
+"""The routes that say where a project stands."""
+
+from dataclasses import asdict
+
+from fastapi import APIRouter
+
+from histoloop.answers import ARTIFACT, UNSURE
+from histoloop_server.gateway.access import AnyReader, Workspace
+from histoloop_server.gateway.places import Json
+
+router = APIRouter()
+_JOBS_SHOWN = 8
+_FAILURES_SHOWN = 20
+
+
+@router.get("/session")
+def session(reader: AnyReader, client: Workspace) -> Json:
+    project = reader.project
+    colours = {name: colour for name, colour in project.pictures.colours().items() if name not in (ARTIFACT, UNSURE)}
+    return {
+        "project": project.name,
+        "reader": reader.name,
+        "isOwner": reader.is_owner,
+        "key": reader.key,
+        "classes": [{"name": name, "colour": colour} for name, colour in colours.items()],
+        "status": asdict(project.status()),
+        "running": [job.kind for job in client.jobs(project.name) if job.state == "running"],
+    }
+
+
+@router.get("/jobs")
+def jobs(reader: AnyReader, client: Workspace) -> list[Json]:
+    found = []
+    for job in client.jobs(reader.project.name)[:_JOBS_SHOWN]:
+        failures = client.job(job.id).failures()[:_FAILURES_SHOWN] if job.files_failed else []
+        found.append(asdict(job) | {"failures": [f"{each.source}: {each.message}" for each in failures]})
+    return found
+
+
+@router.get("/curve")
+def curve(reader: AnyReader) -> list[Json]:
+    return list(reader.project.insight.learning_curve().to_pylist())

@@ -1,0 +1,46 @@
+"""What the parts of the public API's servicer share."""
+
+import uuid
+
+import grpc
+
+from histoloop.v1 import resources_pb2 as resources
+from histoloop_server.orchestrator import messages, projects
+from histoloop_server.orchestrator.jobs import records
+from histoloop_server.orchestrator.jobs.runner import Jobs
+from histoloop_server.orchestrator.loop.state import ProjectState, ProjectStates
+from histoloop_server.orchestrator.workspace import Workspace
+
+Context = grpc.ServicerContext
+
+
+class Calls:
+    def __init__(self, workspace: Workspace, states: ProjectStates, jobs: Jobs) -> None:
+        self._workspace = workspace
+        self._database = workspace.database
+        self._states = states
+        self._jobs = jobs
+
+    def _project(self, name: str) -> projects.Project:
+        with self._database.read() as connection:
+            return projects.by_name(connection, name)
+
+    def _state(self, project_name: str) -> ProjectState:
+        return self._states[self._project(project_name).id]
+
+    def _job(self, job: records.Job) -> resources.Job:
+        with self._database.read() as connection:
+            return messages.job(job, projects.by_id(connection, job.project_id).name if job.project_id else "")
+
+    def _training(self, state: ProjectState) -> resources.Job:
+        """The job that a caller who met `Untrained` must wait for."""
+        return self._job(self._jobs.train(uuid.uuid4().hex, state.snapshot(), "model"))
+
+    def _training_error(self, state: ProjectState) -> str:
+        with self._database.read() as connection:
+            return records.last_training_error(connection, state.project_id)
+
+
+def once(request_id: str) -> str:
+    """A request without an id is never taken for a repeat."""
+    return request_id or uuid.uuid4().hex

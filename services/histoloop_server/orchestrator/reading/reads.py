@@ -1,0 +1,82 @@
+"""Blind reads: new patches, with a share of second reads and repeats hidden among them."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection
+from dataclasses import replace
+
+import numpy as np
+
+from histoloop.answers import UNSURE
+from histoloop_server.orchestrator import leases
+from histoloop_server.orchestrator.labels import Event, Labels
+from histoloop_server.orchestrator.leases import Holder
+from histoloop_server.orchestrator.loop import batches
+from histoloop_server.orchestrator.loop.snapshot import Snapshot
+from histoloop_server.orchestrator.loop.state import ProjectState
+from histoloop_server.orchestrator.patch_id import PatchId
+from histoloop_server.orchestrator.tickets import Purpose
+
+# A reader would remember a more recent one.
+_ANSWERS_BEFORE_REPEAT = 30
+_EXAMPLES_PER_CLASS = 3
+
+
+def next_reads(
+    state: ProjectState, size: int, holder: Holder, still_wanted: Callable[[], bool]
+) -> list[tuple[PatchId, Purpose]]:
+    batches.check_count(size, size)
+    rng = np.random.default_rng()
+    # Before any lease, as this may raise for want of a model.
+    if len((snapshot := state.snapshot()).pool):
+        state.model(snapshot, fresh=False)
+    with state.locks.offering, state.workspace.database.write() as connection:
+        reads = _checks(snapshot, leases.active(connection, state.project_id), holder.annotator, size, rng)
+        for patch, purpose in reads:
+            leases.grant(connection, state.project_id, [patch], replace(holder, batch_id=purpose))
+    if len(reads) < size:
+        new = batches.next_batch(state, size - len(reads), holder, False, still_wanted)
+        reads += [(patch.id, "training") for patch in new]
+    return [reads[position] for position in rng.permutation(len(reads))]
+
+
+def examples(labels: Labels, excluded: Collection[PatchId] = ()) -> dict[PatchId, int]:
+    """The first few of each class. They are on show with their answers, so they cannot be read blind."""
+    found: dict[PatchId, int] = {}
+    counts: Counter[int] = Counter()
+    for patch, answer in labels.agreed.items():
+        if isinstance(answer, int) and counts[answer] < _EXAMPLES_PER_CLASS and patch not in excluded:
+            found[patch] = answer
+            counts[answer] += 1
+    return found
+
+
+def _checks(
+    snapshot: Snapshot, leased: dict[PatchId, Holder], reader: str, size: int, rng: np.random.Generator
+) -> list[tuple[PatchId, Purpose]]:
+    """As many as bring the reader up to the project's shares, counting those that are under lease."""
+    by_patch: dict[PatchId, list[Event]] = defaultdict(list)
+    for event in snapshot.labels.live:
+        by_patch[event.patch].append(event)
+    own = [event for event in snapshot.labels.live if event.annotator == reader]
+    waiting = [holder.batch_id for holder in leased.values() if holder.annotator == reader]
+    shown, recent = examples(snapshot.labels, leased), {event.patch for event in own[-_ANSWERS_BEFORE_REPEAT:]}
+    single = [
+        event
+        for event, *others in by_patch.values()
+        if not others and event.answer != UNSURE and event.patch not in leased and event.patch not in shown
+    ]
+    kinds: dict[Purpose, tuple[float, list[PatchId]]] = {
+        "second": (snapshot.project.second_share, [event.patch for event in single if event.annotator != reader]),
+        "repeat": (
+            snapshot.project.repeat_share,
+            [event.patch for event in single if event.annotator == reader and event.patch not in recent],
+        ),
+    }
+    checks: list[tuple[PatchId, Purpose]] = []
+    for purpose, (share, candidates) in kinds.items():
+        done = sum(event.purpose == purpose for event in own) + waiting.count(purpose)
+        owed = int(share * (len(own) + len(waiting) + size)) - done
+        # A backlog is made up gradually, or a share that has just been raised would stop all new labelling.
+        count = max(0, min(owed, int(np.ceil(2 * share * size)), size - len(checks)))
+        checks += [(candidates[position], purpose) for position in rng.permutation(len(candidates))[:count]]
+    return checks

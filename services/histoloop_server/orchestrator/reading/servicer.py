@@ -1,0 +1,110 @@
+"""The public API's messages about readers and what they look at."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from histoloop.errors import InvalidInput, NotFound
+from histoloop.v1 import reading_pb2 as pb
+from histoloop_server.orchestrator import images, labels, leases, messages, projects
+from histoloop_server.orchestrator.calls import Calls, Context, once
+from histoloop_server.orchestrator.database.engine import is_repeat
+from histoloop_server.orchestrator.loop.snapshot import Snapshot
+from histoloop_server.orchestrator.loop.state import ProjectState, Untrained
+from histoloop_server.orchestrator.patch_table import parquet_of
+from histoloop_server.orchestrator.reading import answer_reports, invitations, pool_reports, reads
+from histoloop_server.orchestrator.reading.regions import read_region
+from histoloop_server.orchestrator.tickets import ticketed
+from histoloop_server.storage.store import digest
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+
+class ReadingCalls(Calls):
+    def NextReads(self, request: pb.NextReadsRequest, context: Context) -> pb.NextReadsResponse:
+        state = self._state(request.project)
+        holder = leases.Holder(once(request.request_id), request.annotator, request.client_id)
+        response = pb.NextReadsResponse(warning=self._training_error(state))
+        try:
+            found = reads.next_reads(state, request.size, holder, context.is_active)
+        except Untrained:
+            return pb.NextReadsResponse(training=self._training(state))
+        for patch, purpose in found:
+            response.patches.append(messages.patch(patch, ""))
+            response.patches[-1].id = ticketed(state.project_id, patch, purpose)
+        return response
+
+    def TakeBack(self, request: pb.TakeBackRequest, context: Context) -> pb.TakeBackResponse:
+        receipt = labels.request_of(self._project(request.project).id, request.annotator, request.receipt)
+        with self._database.write() as connection:
+            labels.take_back_request(connection, once(request.request_id), receipt)
+        return pb.TakeBackResponse()
+
+    def InviteReader(self, request: pb.InviteReaderRequest, context: Context) -> pb.InviteReaderResponse:
+        invitation = invitations.Invitation(self._project(request.project).id, request.name, request.is_owner)
+        with self._database.write() as connection:
+            invitations.invite(connection, invitation, request.token)
+        return pb.InviteReaderResponse()
+
+    def RevokeReader(self, request: pb.RevokeReaderRequest, context: Context) -> pb.RevokeReaderResponse:
+        project = self._project(request.project)
+        with self._database.write() as connection:
+            if not is_repeat(connection, once(request.request_id)):
+                invitations.revoke(connection, project.id, request.name)
+        return pb.RevokeReaderResponse()
+
+    def IdentifyReader(self, request: pb.IdentifyReaderRequest, context: Context) -> pb.IdentifyReaderResponse:
+        with self._database.read() as connection:
+            found = invitations.identify(connection, request.token)
+            project = projects.by_id(connection, found.project_id)
+        return pb.IdentifyReaderResponse(
+            project=messages.project(project),
+            name=found.name,
+            is_owner=found.is_owner,
+            key=digest(project.id, found.name),
+        )
+
+    def SetReadShares(self, request: pb.SetReadSharesRequest, context: Context) -> pb.SetReadSharesResponse:
+        with self._database.write() as connection:
+            project = projects.by_name(connection, request.project)
+            second = request.second if request.HasField("second") else project.second_share
+            repeat = request.repeat if request.HasField("repeat") else project.repeat_share
+            if (second, repeat) != (project.second_share, project.repeat_share):
+                projects.set_shares(connection, project.id, second, repeat)
+        return pb.SetReadSharesResponse(second=second, repeat=repeat)
+
+    def ReadReport(self, request: pb.ReadReportRequest, context: Context) -> pb.ReadReportResponse:
+        reports: dict[int, Callable[[ProjectState, Snapshot], pa.Table]] = {
+            pb.REPORT_READERS: answer_reports.readers,
+            pb.REPORT_AGREEMENT: answer_reports.agreement,
+            pb.REPORT_DISPUTES: answer_reports.disputes,
+            pb.REPORT_REVIEW: lambda state, snapshot: answer_reports.review(state, snapshot, request.annotator),
+            pb.REPORT_EXAMPLES: answer_reports.examples,
+            pb.REPORT_LEARNING_CURVE: answer_reports.learning_curve,
+            pb.REPORT_SCORES: lambda state, snapshot: pool_reports.scores(state, snapshot, request.image_id),
+            pb.REPORT_IMAGE_RANKING: pool_reports.image_ranking,
+            pb.REPORT_EMBEDDING_MAP: pool_reports.embedding_map,
+        }
+        if request.report not in reports:
+            raise InvalidInput(f"There is no report {request.report}. Use the client that came with the server.")
+        state = self._state(request.project)
+        try:
+            return pb.ReadReportResponse(parquet=parquet_of(reports[request.report](state, state.snapshot())))
+        except Untrained:
+            return pb.ReadReportResponse(training=self._training(state))
+
+    def MeasureImages(self, request: pb.MeasureImagesRequest, context: Context) -> pb.MeasureImagesResponse:
+        with self._database.read() as connection:
+            found = images.find(connection, projects.by_name(connection, request.project).id, list(request.image_ids))
+        files = {key: image.file for key, image in found.items()}
+        return pb.MeasureImagesResponse(
+            extents={key: pb.Extent(width=f.width, height=f.height, mpp=f.mpp_x) for key, f in files.items()}
+        )
+
+    def ReadRegion(self, request: pb.ReadRegionRequest, context: Context) -> pb.ReadRegionResponse:
+        with self._database.read() as connection:
+            found = images.find(connection, projects.by_name(connection, request.project).id, [request.image_id])
+        if not found:
+            raise NotFound(f"{request.image_id[:100]!r} is not the id of one of the project's images.")
+        box, size_px = (request.x, request.y, request.width, request.height), (request.width_px, request.height_px)
+        return pb.ReadRegionResponse(jpeg=read_region(self._workspace, found[request.image_id], box, size_px))
