@@ -6,7 +6,7 @@ from playwright.sync_api import Error, expect, sync_playwright
 from tests import made
 from tests.page.driving import LAPTOP, Labelling, launch
 
-expect.set_options(timeout=60_000)
+expect.set_options(timeout=40_000)
 
 
 @pytest.fixture(scope="module")

@@ -7,10 +7,12 @@ import re
 import subprocess
 import sys
 import zipfile
+from pathlib import Path
 
 import psutil
 import pytest
 
+import histoloop
 from histoloop_server.gateway import labelling, overview, owning, viewing
 from tests import made
 from tests.page.driving import Labelling
@@ -59,7 +61,7 @@ def test_a_reader_can_neither_adjudicate_nor_see_the_others_answers(hl, server):
     assert call(server, "/api/answers", answer | {"adjudicates": True}, guest).status == 403
     assert call(server, "/api/review?everyone=true", token=guest).status == 403
     assert json.loads(call(server, "/api/review", token=guest).content)["total"] == 0
-    assert json.loads(call(server, f"/api/images/{read['id'][:32]}/scores", token=guest).content)["answers"] == []
+    assert json.loads(call(server, f"/api/images/{read['id'][:32]}/scores", token=guest).content)["answers"] == {}
     exported = call(server, "/api/exports", {"what": "labels", "format": "folders"}).content
     assert [name.partition("/")[0] for name in zipfile.ZipFile(io.BytesIO(exported)).namelist()] == ["tumour"] * 2
 
@@ -125,3 +127,13 @@ def test_label_says_why_it_cannot_start(server, tmp_path, encoder):
         "--workspace", server.workspace, "--project", "page", "--port", server.address.rpartition(":")[2]
     )
     assert "nowhere" in failure("nowhere", "--classes", "a,b", "--encoder", encoder)
+
+
+def test_a_lost_file_is_not_named_to_a_reader(server, new_project, tmp_path):
+    (file,) = made.write_tiles(tmp_path, 1, {"carcinoma": (90, 9, 99)})
+    with pytest.warns(histoloop.InputWarning):
+        (project := new_project()).add([file, tmp_path / "carcinoma.svs"]).wait()
+    Path(file).unlink()
+    paths, token = (f"/api/patches/{project.images()[0].tile_id}", "/api/jobs"), project.readers.invite("guest")
+    replies = [call(server, path, token=token) for path in paths]
+    assert [(each.status, b"carcinoma" in each.content) for each in replies] == [(410, False), (200, False)]

@@ -271,6 +271,7 @@ def test_a_project_from_empty_to_used_up(tmp_path, encoder, open_page):
             patch = on_show(page, patch)
             page.keyboard.press("2")
         expect(page.get_by_text("Every patch has an answer")).to_be_visible()
+        saved(page)
         assert len(stored(server)) == 3
 
 
@@ -288,3 +289,30 @@ def test_labelling_starts_while_slides_are_being_read(tmp_path, encoder, open_pa
         page.keyboard.press("1")
         saved(page)
         assert (len(stored(server)), [job.state for job in hl.jobs()]) == (1, ["running"])
+
+
+def test_no_screen_replaces_an_answer_unawares(tmp_path, encoder, open_page):
+    made.write_tiles(tmp_path / "tiles", 6)
+    with Labelling(
+        tmp_path / "work", tmp_path / "tiles", "--classes", "a,b", "--encoder", encoder, "--no-quality-control"
+    ) as server:
+        first = on_show(page := open_page(server.link))
+        page.dispatch_event("body", "keydown", {"key": "+", "code": "Digit1"})
+        page.locator(".answer").first.focus()
+        page.keyboard.down("Enter")
+        second = on_show(page, first)
+        page.keyboard.down("Enter")
+        page.keyboard.up("Enter")
+        saved(page)
+        assert len(stored(server)) == 1
+
+        page.goto(f"{server.address}/#/similar/{second.partition('~')[0]}")
+        expect(page.locator(".card")).to_have_count(16)
+        loaded(page)
+        page.keyboard.type("2" * 16 + "u")
+        visit(page, "Label")
+        assert on_show(page) == second
+        page.keyboard.press("1")
+        expect(page.get_by_text("Every patch has an answer")).to_be_visible()
+        saved(page)
+        assert [answer for *_, answer in stored(server)] == ["a", *"b" * 16, "a"]

@@ -68,6 +68,11 @@ def test_second_reads_come_in_their_share_and_look_like_any_other(project, other
     }  # fmt: skip
 
 
+def test_someone_who_comes_only_to_check_gets_the_share_of_the_others_patches(project, other, truth):
+    project.label({image.tile_id: truth(image.tile_id) for image in project.images()})
+    assert [len(read(other, truth, 1, size=8)), len(read(other, truth, 1, size=8)), other.next_reads(8)] == [8, 4, []]
+
+
 def test_two_readers_are_not_given_the_same_patches(project, other):
     assert not {*map(plain, project.next_reads(50))} & {*map(plain, other.next_reads(50))}
 
@@ -100,6 +105,12 @@ def test_an_adjudication_overrules_what_came_before_it(project, other):
     project.readers.adjudicate({patch: "mucosa"}, receipt="ruling")
     assert (project.labels(consensus=True)["label"].to_pylist(), project.status().disputed) == (["mucosa"], 0)
     assert project.readers.agreement()["agreement"].to_pylist() == [0]
+    assert project.insight.review().select(["annotator", "standing"]).sort_by("annotator").to_pydict() == {
+        "annotator": ["other", "owner", "owner (adjudication)"],
+        "standing": ["overruled", "overruled", None],
+    }
+    assert other.insight.review("other")["standing"].to_pylist() == [None]
+    assert [each.status().own_counts["stroma"] for each in (project, other)] == [0, 1]
     project.take_back("ruling")
     assert project.status().disputed == 1
     project.readers.adjudicate({patch: "stroma"})

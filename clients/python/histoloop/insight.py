@@ -25,6 +25,7 @@ class Insight:
 
         It has `id`, `annotator` and `label`. A head that never saw the patch gives `suggested`, and `suspicion` is one
         minus its probability of the label. `repeated_as` is the reader's other answer when the patch came again.
+        Among everyone's answers, `standing` marks those that are "disputed" or "overruled".
         """
         return read_report(self._connection, self._project, pb.REPORT_REVIEW, annotator=annotator)
 

@@ -207,11 +207,11 @@ class Project(Cohort):
         return [GeneratedPatch(label, None, each.png) for each in made]
 
     def status(self) -> ProjectStatus:
-        request = pb.GetProjectStatusRequest(project=self.name)
+        request = pb.GetProjectStatusRequest(project=self.name, annotator=self._annotator)
         reply = self._connection.call(lambda api: api.GetProjectStatus, request)
         order = [*self.classes, *sorted(reply.counts)]
-        counts = {answer: reply.counts[answer] for answer in order}
-        return ProjectStatus(reply.images, reply.patches, reply.answered, counts, reply.disputed)
+        counts, own = ({answer: each[answer] for answer in order} for each in (reply.counts, reply.own_counts))
+        return ProjectStatus(reply.images, reply.patches, reply.answered, counts, reply.disputed, own)
 
     def _batch(
         self,

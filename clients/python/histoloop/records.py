@@ -143,13 +143,17 @@ class AddResult:
 
 @dataclass(frozen=True)
 class ProjectStatus:
-    """A project in numbers. `counts` has the patches of each agreed answer; `disputed` ones train nothing."""
+    """A project in numbers. `counts` has the patches of each agreed answer; `disputed` ones train nothing.
+
+    `own_counts` has those of your own answers.
+    """
 
     images: int
     patches: int
     answered: int
     counts: dict[str, int]
     disputed: int
+    own_counts: dict[str, int]
 
 
 @dataclass(frozen=True)

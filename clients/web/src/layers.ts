@@ -5,13 +5,15 @@ import { chip } from "./palette";
 import { looksOf, session } from "./session";
 
 export interface Columns {
+  /** This reader's own, by patch. */
+  answers: Record<string, string>;
   classes: number[];
   uncertainty: number[];
   outlier: number[];
   acquisition: number[];
 }
 
-type Layer = keyof Columns | "none";
+type Layer = Exclude<keyof Columns, "answers"> | "none";
 
 const TITLES: Record<Layer, string> = {
   classes: "Class",

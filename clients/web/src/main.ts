@@ -63,11 +63,12 @@ function keyOf(event: KeyboardEvent): string | undefined {
   const isAltGraph = event.getModifierState("AltGraph");
   if (target.closest("input, select, dialog") || (!isAltGraph && (event.ctrlKey || event.metaKey || event.altKey)))
     return;
-  if (target.closest("button, a") && (event.key === "Enter" || event.key === " ")) return;
-  // A key that is held down must not answer patch after patch.
+  // A key that is held down must not answer patch after patch, even through a button.
+  if (event.repeat && event.key === "Enter") event.preventDefault();
   if (event.repeat && !event.key.startsWith("Arrow")) return;
-  // By its place, as some keyboards need Shift for a digit.
-  const digit = !(event.shiftKey || isAltGraph) && /^Digit(\d)$/.exec(event.code)?.[1];
+  if (target.closest("button, a") && (event.key === "Enter" || event.key === " ")) return;
+  // By its place, as some keyboards need Shift for a digit; but theirs may also have the zoom keys there.
+  const digit = !(event.shiftKey || isAltGraph || "+-=".includes(event.key)) && /^Digit(\d)$/.exec(event.code)?.[1];
   return digit || (event.key.length === 1 ? event.key.toLowerCase() : event.key);
 }
 

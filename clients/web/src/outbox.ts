@@ -3,6 +3,7 @@
 
 import { Refusal, request } from "./api";
 import { sleep } from "./dom";
+import { withoutTicket } from "./patch";
 import { type Answer, session } from "./session";
 
 export interface Manner {
@@ -19,20 +20,28 @@ interface Letter {
 
 const TIMEOUT_MS = 15_000;
 const RETRY_MS = 1000;
+const REMEMBERED = 500;
 
 export const changes = new EventTarget();
 export let isOffline = false;
+/** What the server said, if it was reached and still could not save. */
+export let problem = "";
 let sending: Promise<void> | undefined;
 
 /** Gives the receipt. It throws if the answer could not be stored. */
 export function answer(patchId: string, given: Answer, manner: Manner = {}): string {
   const receipt = crypto.randomUUID();
   enqueue({ path: "answers", body: { receipt, answers: { [patchId]: given }, ...manner } });
+  const recent = [...Object.entries(answeredAt()).slice(1 - REMEMBERED), [withoutTicket(patchId), Date.now()]];
+  localStorage.setItem(`answered ${session.key}`, JSON.stringify(Object.fromEntries(recent)));
   return receipt;
 }
 
+/** When this reader last answered each of the latest patches, on any screen and in any tab. */
+export const answeredAt = (): Record<string, number> =>
+  JSON.parse(localStorage.getItem(`answered ${session.key}`) ?? "{}");
+
 export function undo(receipt: string): void {
-  for (const [key, letter] of refused()) if (letter.body.receipt === receipt) localStorage.removeItem(key);
   enqueue({ path: "undo", body: { receipt } });
 }
 
@@ -62,9 +71,13 @@ async function sendAll(): Promise<void> {
     try {
       await request(letter.path, letter.body, AbortSignal.timeout(TIMEOUT_MS));
       localStorage.removeItem(key);
+      // An answer that was refused and then undone must not be tried again.
+      for (const [other, { body }] of refused())
+        if (body.receipt === letter.body.receipt) localStorage.removeItem(other);
       isOffline = false;
     } catch (error) {
       isOffline = !(error instanceof Refusal && error.isFinal);
+      problem = error instanceof Refusal && error.status ? error.message : "";
       if (!isOffline) localStorage.setItem(key, JSON.stringify({ ...letter, refusal: (error as Refusal).message }));
     }
     changes.dispatchEvent(new Event("change"));

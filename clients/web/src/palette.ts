@@ -92,7 +92,8 @@ export class Palette {
       }
       fill(this.list, ...this.matches().map((answer) => this.rows.get(answer)!.element));
     }
-    for (const [answer, { tally }] of this.rows) tally.textContent = count(tallyOf(answer));
+    // Only the reader's own, as the project's would fall at a disagreement and give the other answer away.
+    for (const [answer, { tally }] of this.rows) tally.textContent = count(tallyOf(answer, session.status.own_counts));
   }
 }
 

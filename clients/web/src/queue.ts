@@ -27,7 +27,6 @@ export class Queue {
   private isOpen = true;
   private isAsking = false;
   private readonly fetching = new Set<Read>();
-  private readonly answeredMeanwhile = new Set<string>();
   private askingMs = 1500;
   private answeringMs = 700;
   private lastAnswerAt = 0;
@@ -35,15 +34,15 @@ export class Queue {
   constructor(private readonly changed: () => void) {}
 
   advance(): void {
-    const [read, now] = [this.reads.shift()!, performance.now()];
-    this.answeredMeanwhile.add(withoutTicket(read.id));
+    const now = performance.now();
+    this.reads.shift();
     this.answeringMs += (Math.min(now - this.lastAnswerAt, 3000) - this.answeringMs) / 4;
     this.lastAnswerAt = now;
     this.update();
   }
 
   putBack(read: Read): void {
-    this.reads = [{ ...read, leasedAt: Date.now() }, ...this.reads.filter((other) => other.id !== read.id)];
+    this.reads = [{ ...read, leasedAt: Date.now() + 1 }, ...this.reads.filter((other) => other.id !== read.id)];
     this.update();
   }
 
@@ -53,6 +52,8 @@ export class Queue {
 
   update(): void {
     if (!this.isOpen) return;
+    const answeredAt = outbox.answeredAt();
+    this.reads = this.reads.filter((read) => (answeredAt[withoutTicket(read.id)] ?? 0) < read.leasedAt);
     // The one on show stays, as an answer is taken even after its lease has ended.
     this.reads = this.reads.filter((read, position) => !position || Date.now() - read.leasedAt < LEASE_MS);
     this.changed();
@@ -66,20 +67,16 @@ export class Queue {
   }
 
   private async ask(count: number): Promise<void> {
-    const start = performance.now();
+    const start = Date.now();
     this.isAsking = true;
-    this.answeredMeanwhile.clear();
     // A restarted server has forgotten its leases, and does not know the answers that are still on their way.
-    const unsent = outbox.pendingPatches();
+    const [unsent, waiting] = [outbox.pendingPatches(), this.reads.map((read) => read.id)];
     try {
       const offered = await post<Patch[]>("reads", { count });
-      const known = new Set([
-        ...this.answeredMeanwhile,
-        ...[...unsent, ...this.reads.map((read) => read.id)].map(withoutTicket),
-      ]);
+      const known = new Set([...unsent, ...waiting, ...this.reads.map((read) => read.id)].map(withoutTicket));
       const added = offered.filter((patch) => !known.has(withoutTicket(patch.id)));
-      this.reads.push(...added.map((patch) => ({ ...patch, leasedAt: Date.now() })));
-      this.askingMs = Math.max(performance.now() - start, 0.8 * this.askingMs);
+      this.reads.push(...added.map((patch) => ({ ...patch, leasedAt: start })));
+      this.askingMs = Math.max(Date.now() - start, 0.8 * this.askingMs);
       this.dry = added.length ? undefined : "";
     } catch (error) {
       this.dry = messageOf(error);

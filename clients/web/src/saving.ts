@@ -17,8 +17,17 @@ export function savingIndicator(isConnected: () => boolean): { element: HTMLElem
       saved: "All saved",
     }[state];
     element.dataset.state = state;
-    if (text !== drawn) fill(element, refused ? button(text, explain) : text);
-    drawn = text;
+    const problem = outbox.isOffline ? outbox.problem : "";
+    if (text + problem !== drawn)
+      fill(
+        element,
+        refused
+          ? button(text, explain)
+          : problem
+            ? button(text, () => dialog("The server cannot save answers", h("p", "problem", problem)))
+            : text,
+      );
+    drawn = text + problem;
   };
   outbox.changes.addEventListener("change", draw);
   addEventListener("storage", draw);

@@ -4,7 +4,7 @@ import { button, fill, h, kbd, toast } from "./dom";
 import * as outbox from "./outbox";
 import { Palette, chip } from "./palette";
 import { thumbnail } from "./patch";
-import type { Answer } from "./session";
+import { type Answer, answerNamed, looksOf } from "./session";
 import { go, isUndo } from "./view";
 
 export class Selection {
@@ -24,6 +24,10 @@ export class Selection {
     this.palette = new Palette((answer) => this.give(answer), closing);
     this.element = h("section", "selection", this.summary, this.palette.element);
     this.draw();
+  }
+
+  know(answers: Record<string, string>): void {
+    for (const [id, name] of Object.entries(answers)) this.answers.set(id, answerNamed(name) ?? -1);
   }
 
   /** `predicted` is −1 for none. */
@@ -57,6 +61,9 @@ export class Selection {
     if (!last) return toast("There is nothing to undo on this screen.");
     outbox.undo(last.receipt);
     this.history.pop();
+    toast(
+      `Undone: “${looksOf(this.answers.get(last.id)!).name}”${last.id === this.picked?.id ? "" : ", for the patch that you answered last"}.`,
+    );
     if (last.before === undefined) this.answers.delete(last.id);
     else this.answers.set(last.id, last.before);
     this.draw();

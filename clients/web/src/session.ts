@@ -5,13 +5,15 @@ import { get } from "./api";
 /** A class is its position. */
 export type Answer = number | "ARTIFACT" | "UNSURE";
 
+type Tally = Record<string, number>;
+
 interface Session {
   project: string;
   reader: string;
   isOwner: boolean;
   key: string;
   classes: { name: string; colour: string }[];
-  status: { images: number; patches: number; answered: number; disputed: number; counts: Record<string, number> };
+  status: { images: number; patches: number; answered: number; disputed: number; counts: Tally; own_counts: Tally };
   running: string[];
 }
 
@@ -28,8 +30,8 @@ export async function refresh(): Promise<void> {
 export const allAnswers = (): Answer[] => [...session.classes.keys(), "ARTIFACT", "UNSURE"];
 export const looksOf = (answer: Answer) =>
   typeof answer === "number" ? (session.classes[answer] ?? { name: "A new class", colour: "#ffffff" }) : OTHERS[answer];
-export const tallyOf = (answer: Answer) =>
-  session.status.counts[typeof answer === "number" ? looksOf(answer).name : answer] ?? 0;
+export const tallyOf = (answer: Answer, of: Tally = session.status.counts) =>
+  of[typeof answer === "number" ? looksOf(answer).name : answer] ?? 0;
 
 export function answerNamed(name: string | null): Answer | undefined {
   const position = session.classes.findIndex((each) => each.name === name);

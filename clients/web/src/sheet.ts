@@ -109,7 +109,8 @@ export class Sheet implements View {
     const card = this.cards[this.cursor];
     if (!card?.isSeen) return;
     this.change([card], (this.lastAnswer = answer), true);
-    this.move(this.cursor + 1);
+    // Past the last card, so that a key too many changes nothing.
+    this.move(this.cursor + 1, this.cards.length);
   }
 
   private change(cards: Shown[], answer: Answer | undefined, isChanged: boolean): void {
@@ -158,14 +159,14 @@ export class Sheet implements View {
     );
   }
 
-  private move(position: number): void {
-    this.cursor = Math.max(0, Math.min(this.cards.length - 1, position));
+  private move(position: number, last = this.cards.length - 1): void {
+    this.cursor = Math.max(0, Math.min(last, position));
     this.draw();
     const card = this.cards[this.cursor];
+    this.stage.clear();
     if (!card) return;
     card.element.scrollIntoView({ block: "nearest" });
     const isCurrent = () => card === this.cards[this.cursor] && !this.closing.aborted;
-    this.stage.clear();
     surroundings(card).then(
       (picture) => isCurrent() && this.stage.showPatch(card, picture, 2.2),
       () => {},

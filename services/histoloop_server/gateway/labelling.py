@@ -3,7 +3,7 @@
 import warnings
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Body, Query
+from fastapi import APIRouter, Body
 from pydantic import BaseModel, Field, NonNegativeInt
 
 from histoloop.errors import InputWarning, InvalidInput
@@ -11,6 +11,7 @@ from histoloop_server.gateway.access import AnyReader, as_owner
 from histoloop_server.gateway.places import Json, placed
 
 router = APIRouter()
+_MOST_REVIEWED = 4800
 Count = Annotated[int, Body(embed=True, ge=1, le=100)]
 Receipt = Annotated[str, Field(min_length=1, max_length=100)]
 
@@ -66,6 +67,6 @@ def examples(reader: AnyReader) -> list[Json]:
 
 
 @router.get("/review")
-def review(reader: AnyReader, everyone: bool = False, skip: Annotated[int, Query(ge=0)] = 0) -> Json:
+def review(reader: AnyReader, everyone: bool = False) -> Json:
     table = as_owner(reader).project.insight.review() if everyone else reader.project.insight.review(reader.name)
-    return {"total": table.num_rows, "answers": placed(reader.project, table.slice(skip, 48).to_pylist())}
+    return {"total": table.num_rows, "answers": placed(reader.project, table.slice(0, _MOST_REVIEWED).to_pylist())}

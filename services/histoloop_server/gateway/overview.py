@@ -32,8 +32,15 @@ def session(reader: AnyReader, client: Workspace) -> Json:
 def jobs(reader: AnyReader, client: Workspace) -> list[Json]:
     found = []
     for job in client.jobs(reader.project.name)[:_JOBS_SHOWN]:
-        failures = client.job(job.id).failures()[:_FAILURES_SHOWN] if job.files_failed else []
-        found.append(asdict(job) | {"failures": [f"{each.source}: {each.message}" for each in failures]})
+        failures = client.job(job.id).failures()[:_FAILURES_SHOWN] if job.files_failed and reader.is_owner else []
+        # Causes name files.
+        found.append(
+            asdict(job)
+            | {
+                "error": job.error if reader.is_owner else "",
+                "failures": [f"{each.source}: {each.message}" for each in failures],
+            }
+        )
     return found
 
 

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 from fastapi import APIRouter, Query, Response
 from fastapi.responses import JSONResponse
 
+from histoloop.client import Reader
+from histoloop.errors import UnreadableFile
 from histoloop_server.gateway.access import AnyReader
 from histoloop_server.gateway.places import Json, placed
 
@@ -15,17 +17,28 @@ if TYPE_CHECKING:
 router = APIRouter()
 _MOST_LISTED = 500
 _SIMILAR = 24
+_MOST_PASSED_OVER = 1000
 
 
 @router.get("/patches/{patch_id}")
 def patch(reader: AnyReader, patch_id: str) -> Response:
-    return Response(reader.project.pictures.patches([patch_id])[0], media_type="image/png")
+    try:
+        return Response(reader.project.pictures.patches([patch_id])[0], media_type="image/png")
+    except UnreadableFile:
+        # The cause names the file, which may give its class away.
+        raise UnreadableFile("Its file has moved or changed. The project's owner can add it again.") from None
 
 
 @router.get("/patches/{patch_id}/similar")
-def similar(reader: AnyReader, patch_id: str, skip: Annotated[int, Query(ge=0)] = 0) -> list[Json]:
-    found = reader.project.similar(patch_id, skip + _SIMILAR, fresh=False)[skip:]
-    return placed(reader.project, ({"id": each.id} for each in found))
+def similar(reader: AnyReader, patch_id: str, skip: Annotated[int, Query(ge=0, le=5000)] = 0) -> Json:
+    """Only those that nobody has answered, as many are answered here at a stroke. `next` is the next `skip`."""
+    answered = set(reader.project.labels()["id"].to_pylist())
+    nearest = reader.project.similar(patch_id, skip + _SIMILAR + min(len(answered), _MOST_PASSED_OVER), fresh=False)
+    found = [(rank, each.id) for rank, each in enumerate(nearest) if rank >= skip and each.id not in answered][
+        :_SIMILAR
+    ]
+    patches = placed(reader.project, ({"id": each} for _, each in found))
+    return {"patches": patches, "next": found[-1][0] + 1 if found else len(nearest)}
 
 
 @router.get("/images/{image_id}/region")
@@ -44,26 +57,27 @@ def images(reader: AnyReader) -> Json:
 @router.get("/images/{image_id}/scores")
 def scores(reader: AnyReader, image_id: str) -> JSONResponse:
     table = reader.project.insight.scores(image_id)
-    own = [
-        {"id": row["id"], "label": row["label"]}
-        for row in reader.project.labels().to_pylist()
-        if row["annotator"] == reader.name and row["id"].startswith(image_id)
-    ]
     places = {name: table[name].to_pylist() for name in ("x", "y")}
-    return JSONResponse({"first": table["id"][0].as_py(), "answers": own, **places, **_layers(table)})
+    return JSONResponse({"first": table["id"][0].as_py(), **places, **_layers(reader, table)})
 
 
 @router.get("/map")
 def embedding_map(reader: AnyReader) -> JSONResponse:
     table = reader.project.insight.embedding_map()
     places = {"ids": table["id"].to_pylist(), "x": table["map_x"].to_pylist(), "y": table["map_y"].to_pylist()}
-    return JSONResponse(places | _layers(table))
+    return JSONResponse(places | _layers(reader, table))
 
 
-def _layers(table: "pa.Table") -> Json:
-    """A column for each. A class is its position, or −1 for none."""
+def _layers(reader: Reader, table: "pa.Table") -> Json:
+    """A column for each, in which a class is its position or −1; and the reader's own answers about these patches."""
+    ids, rows = set(table["id"].to_pylist()), reader.project.labels().to_pylist()
+    own = {row["id"]: row["label"] for row in rows if row["annotator"] == reader.name and row["id"] in ids}
     position = {name[2:]: i for i, name in enumerate(name for name in table.column_names if name.startswith("p_"))}
     scores = {name: table[name].to_numpy() for name in ("outlier", "acquisition")}
     scores["uncertainty"] = table["epistemic"].to_numpy() + table["aleatoric"].to_numpy()
     classes = [position.get(label, -1) for label in table["label"].to_pylist()]
-    return {"classes": classes, **{name: values.astype(float).round(4).tolist() for name, values in scores.items()}}
+    return {
+        "answers": own,
+        "classes": classes,
+        **{name: values.astype(float).round(4).tolist() for name, values in scores.items()},
+    }

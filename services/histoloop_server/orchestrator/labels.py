@@ -31,6 +31,11 @@ class Event(NamedTuple):
     answer: Answer
     purpose: Purpose
 
+    @property
+    def author(self) -> str:
+        """A ruling stands beside its annotator's own read, and does not replace it."""
+        return f"{self.annotator} (adjudication)" if self.purpose == "adjudication" else self.annotator
+
 
 class Given(NamedTuple):
     """An answer as it arrives, by its name."""
@@ -57,13 +62,13 @@ class Labels:
     @cached_property
     def standing(self) -> dict[tuple[PatchId, str], Event]:
         """Each annotator's latest answer about each patch, oldest first. A hidden repeat only measures the reader."""
-        latest = {(event.patch, event.annotator): event for event in self.live if event.purpose != "repeat"}
+        latest = {(event.patch, event.author): event for event in self.live if event.purpose != "repeat"}
         return dict(sorted(latest.items(), key=lambda item: item[1].id))
 
     def rows(self, consensus: bool) -> list[tuple[PatchId, Answer, str]]:
         """Each answer with its annotator, or each agreed one with all who gave it."""
         if not consensus:
-            return [(event.patch, event.answer, event.annotator) for event in self.standing.values()]
+            return [(event.patch, event.answer, event.author) for event in self.standing.values()]
         backers: dict[tuple[PatchId, Answer], list[str]] = defaultdict(list)
         for patch, answer, annotator in self.rows(consensus=False):
             if self.agreed[patch] == answer:

@@ -112,7 +112,7 @@ class OrchestratorServicer(ReadingCalls, rpc.OrchestratorServiceServicer):
             return pb.ListProjectsResponse(projects=map(messages.project, projects.every(connection)))
 
     def GetProjectStatus(self, request: pb.GetProjectStatusRequest, context: Context) -> pb.GetProjectStatusResponse:
-        return pb.GetProjectStatusResponse(**vars(answers.status(self._state(request.project))))
+        return pb.GetProjectStatusResponse(**vars(answers.status(self._state(request.project), request.annotator)))
 
     def AddClass(self, request: pb.AddClassRequest, context: Context) -> pb.AddClassResponse:
         projects.add_class(self._database, once(request.request_id), request.project, request.name)

@@ -34,7 +34,7 @@ class _ReportEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Report.ValueTy
     REPORT_DISPUTES: _Report.ValueType  # 3
     """id, annotator, label: every answer about each patch that is disputed."""
     REPORT_REVIEW: _Report.ValueType  # 4
-    """id, annotator, label, suspicion, suggested, repeated_as; the most suspect first."""
+    """id, annotator, label, suspicion, suggested, repeated_as, standing; the most suspect first."""
     REPORT_EXAMPLES: _Report.ValueType  # 5
     """id, label: a few of each class, which are never read blind."""
     REPORT_LEARNING_CURVE: _Report.ValueType  # 6
@@ -57,7 +57,7 @@ REPORT_AGREEMENT: Report.ValueType  # 2
 REPORT_DISPUTES: Report.ValueType  # 3
 """id, annotator, label: every answer about each patch that is disputed."""
 REPORT_REVIEW: Report.ValueType  # 4
-"""id, annotator, label, suspicion, suggested, repeated_as; the most suspect first."""
+"""id, annotator, label, suspicion, suggested, repeated_as, standing; the most suspect first."""
 REPORT_EXAMPLES: Report.ValueType  # 5
 """id, label: a few of each class, which are never read blind."""
 REPORT_LEARNING_CURVE: Report.ValueType  # 6

@@ -109,6 +109,7 @@ export const label: Screen = (closing) => {
     draw();
   };
   changes.addEventListener("change", onChange, { signal: closing });
+  addEventListener("storage", () => queue.update(), { signal: closing });
   closing.addEventListener("abort", () => {
     queue.close();
     stage.destroy();

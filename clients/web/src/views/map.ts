@@ -3,6 +3,7 @@
 import { get } from "../api";
 import { count, h, loading, notice } from "../dom";
 import { type Columns, Layers } from "../layers";
+import * as outbox from "../outbox";
 import { Selection } from "../selection";
 import { session } from "../session";
 import { STEPS, type Screen } from "../view";
@@ -60,7 +61,9 @@ export const map: Screen = (closing) => {
   void loading(body, "Laying out the patches", async () => {
     if (!session.status.patches)
       return [notice("There are no patches yet", "The map appears once a slide has been read.")];
+    await outbox.settled();
     layers.show((sample = await get<Sample>("map")));
+    selection.know(sample.answers);
     return [
       canvas,
       h(

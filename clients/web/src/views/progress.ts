@@ -36,7 +36,7 @@ export const progress: Screen = (closing) => {
       figures,
       ...facts.map(([name, value]) => h("div", "panel", h("strong", {}, count(value)), h("small", {}, name))),
     );
-    const most = Math.max(1, ...allAnswers().map(tallyOf));
+    const most = Math.max(1, ...allAnswers().map((each) => tallyOf(each)));
     fill(
       classes,
       ...allAnswers().map((each) =>

@@ -37,22 +37,24 @@ export const grid: Screen = (closing) => {
 };
 
 export const similar: Screen = (closing, patchId) => {
-  const seen = new Set<string>();
+  let skip = 0;
   const sheet: Sheet = new Sheet(
     {
       title: "Similar patches",
-      hint: "A few answers here are the quickest way to teach a rare class.",
+      hint: "The nearest that have no answer yet: the quickest way to teach a rare class.",
       tools: [
         h("div", "query", thumbnail(encodeURIComponent(patchId))),
         button([kbd("Space"), "Same for the rest"], () => sheet.spread()),
       ],
-      empty: ["There are no more", "The pool has no other patches that are worth comparing."],
+      empty: ["There are no more", "All the patches that look like this one have answers."],
       together: true,
       manner: () => ({}),
       async load() {
-        const found = await get<Patch[]>(`patches/${encodeURIComponent(patchId)}/similar?skip=${seen.size}`);
-        for (const { id } of found) seen.add(id);
-        return found;
+        const found = await get<{ patches: Patch[]; next: number }>(
+          `patches/${encodeURIComponent(patchId)}/similar?skip=${skip}`,
+        );
+        skip = found.next;
+        return found.patches;
       },
     },
     closing,
@@ -61,23 +63,22 @@ export const similar: Screen = (closing, patchId) => {
 };
 
 export const review: Screen = (closing) => {
-  type Reviewed = Patch & {
-    annotator: string;
-    label: string;
-    suspicion: number | null;
-    suggested: string | null;
-    repeated_as: string | null;
-  };
+  type Reviewed = Patch &
+    Record<"annotator" | "label", string> &
+    Record<"suggested" | "repeated_as" | "standing", string | null>;
+  // Corrections change the order, which would move unseen answers to pages that have been passed.
+  const order = new Map<string, number>();
+  const keyOf = ({ id, annotator }: Reviewed) => `${id} ${annotator}`;
   let skip = 0;
   const turn = (to: number) => {
     skip = to;
     void sheet.reload();
   };
-  const whose = choice(
-    "Whose answers",
-    { mine: "My answers", all: "Everyone's answers" },
-    () => (whose.blur(), turn(0)),
-  );
+  const whose = choice("Whose answers", { mine: "Correct my answers", all: "Adjudicate everyone's" }, () => {
+    order.clear();
+    whose.blur();
+    turn(0);
+  });
   const [back, on, place] = [
     button("Previous", () => turn(skip - REVIEWED)),
     button("Next", () => turn(skip + REVIEWED)),
@@ -86,23 +87,26 @@ export const review: Screen = (closing) => {
   const sheet: Sheet = new Sheet(
     {
       title: "Review",
-      hint: "The most suspect answers first. A class's key corrects one.",
+      hint: "The most suspect answers first. A class's key changes one.",
       tools: [session.isOwner && whose, place, back, on],
       empty: ["There are no answers yet", "Those that you give appear here."],
       manner: () => ({ suggested: true, adjudicates: whose.value === "all" }),
       async load() {
         const { total, answers } = await get<{ total: number; answers: Reviewed[] }>(
-          `review?everyone=${whose.value === "all"}&skip=${skip}`,
+          `review?everyone=${whose.value === "all"}`,
         );
+        for (const each of answers) if (!order.has(keyOf(each))) order.set(keyOf(each), order.size);
+        const page = answers.sort((a, b) => order.get(keyOf(a))! - order.get(keyOf(b))!).slice(skip, skip + REVIEWED);
         back.disabled = !skip;
-        on.disabled = skip + REVIEWED >= total;
+        on.disabled = skip + REVIEWED >= answers.length;
         back.hidden = on.hidden = back.disabled && on.disabled;
-        place.textContent = total ? `${count(skip + 1)}–${count(skip + answers.length)} of ${count(total)}` : "";
-        return answers.map((each) => ({
+        place.textContent = total ? `${count(skip + 1)}–${count(skip + page.length)} of ${count(total)}` : "";
+        return page.map((each) => ({
           ...each,
           answer: answerNamed(each.label),
           notes: [
             whose.value === "all" && `by ${each.annotator}`,
+            each.standing !== null && h("span", "doubt", each.standing),
             each.repeated_as !== null && h("span", "doubt", `on repeat: ${shownAs(each.repeated_as)}`),
             each.suggested !== null && each.suggested !== each.label && h("span", "doubt", `model: ${each.suggested}`),
           ],
@@ -121,7 +125,7 @@ export const disputes: Screen = (closing) => {
   return new Sheet(
     {
       title: "Adjudication",
-      hint: "These patches train nothing until they are settled. Your answer overrules the others.",
+      hint: "They train nothing until your answer overrules the others. Up to 200 are shown at a time.",
       empty: ["There is nothing to settle", "Patches on which readers disagree appear here."],
       manner: () => ({ adjudicates: true }),
       load: async () =>

@@ -6,7 +6,7 @@ import { type Columns, Layers } from "../layers";
 import * as outbox from "../outbox";
 import { type Box, type Extent, boxOf, grown, imageOf } from "../patch";
 import { Selection } from "../selection";
-import { answerNamed, looksOf, session } from "../session";
+import { looksOf, session } from "../session";
 import { Stage } from "../stage";
 import { STEPS, type Screen } from "../view";
 
@@ -18,7 +18,7 @@ interface Listed {
   image: Extent;
 }
 
-type Scores = Columns & { first: string; x: number[]; y: number[]; answers: { id: string; label: string }[] };
+type Scores = Columns & { first: string; x: number[]; y: number[] };
 
 const OPACITY = 0.55;
 
@@ -107,7 +107,7 @@ export const slides: Screen = (closing) => {
       );
     fill(curtain);
     cells = new Cells(found);
-    for (const { id, label } of found.answers) selection.answers.set(id, answerNamed(label) ?? -1);
+    selection.know(found.answers);
     layers.show(found);
     if (found.x.length === 1) pick(0);
   }

@@ -48,9 +48,10 @@ def undo(state: ProjectState, request_id: str, annotator: str, reads: Sequence[t
             labels.undo(connection, request_id, state.project_id, annotator, reads)
 
 
-def status(state: ProjectState) -> ProjectStatus:
+def status(state: ProjectState, annotator: str) -> ProjectStatus:
     snapshot = state.snapshot()
     tally = Counter(snapshot.labels.agreed.values())
+    own = Counter(event.answer for event in snapshot.labels.standing.values() if event.author == annotator)
     answers: list[labels.Answer] = [*range(len(snapshot.project.classes)), ARTIFACT, UNSURE]
     return ProjectStatus(
         images=len(set(snapshot.pool.table.image_ids)),
@@ -58,4 +59,5 @@ def status(state: ProjectState) -> ProjectStatus:
         answered=tally.total(),
         counts={labels.name_of(answer, snapshot.project): tally[answer] for answer in answers},
         disputed=tally[None],
+        own_counts={labels.name_of(answer, snapshot.project): own[answer] for answer in answers},
     )

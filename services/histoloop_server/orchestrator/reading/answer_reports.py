@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from histoloop.answers import UNSURE
 from histoloop_server.arrays import Floats, Integers
 from histoloop_server.orchestrator import labels, leases
 from histoloop_server.orchestrator.loop.snapshot import Snapshot
@@ -26,7 +27,7 @@ _LEAST_ON_CURVE = 10
 def readers(state: ProjectState, snapshot: Snapshot) -> "pa.Table":
     with state.workspace.database.read() as connection:
         invited = invitations.names(connection, state.project_id)
-    answers = Counter(annotator for _, annotator in snapshot.labels.standing)
+    answers = Counter(event.annotator for event in snapshot.labels.standing.values())
     kinds = Counter((event.annotator, event.purpose) for event in snapshot.labels.live)
     return _table(
         [(n, n in invited, answers[n], kinds[n, "second"], kinds[n, "repeat"]) for n in sorted({*invited, *answers})],
@@ -60,7 +61,8 @@ def examples(state: ProjectState, snapshot: Snapshot) -> "pa.Table":
 def review(state: ProjectState, snapshot: Snapshot, annotator: str) -> "pa.Table":
     """Suspicion is one minus the probability that a head which never saw the patch gives its answer.
 
-    An answer that its own reader's repeat contradicts comes before all others.
+    An answer that its own reader's repeat contradicts comes before all others. Among everyone's answers, disputed ones
+    come next and overruled ones last; one reader is not told how the others answered.
     """
     project, rows = snapshot.project, snapshot.classified[:_MOST_REVIEWED]
     probabilities = _cross_validated(state, snapshot, _points(state, snapshot, rows), snapshot.targets[: len(rows)])
@@ -75,9 +77,14 @@ def review(state: ProjectState, snapshot: Snapshot, annotator: str) -> "pa.Table
                 suspicion, suggested = 1 - float(p[event.answer]), project.classes[int(p.argmax())]
             differs = repeat and repeat.id > event.id and repeat.answer != event.answer
             again = labels.name_of(repeat.answer, project) if repeat and differs else None
-            found.append((str(patch), who, labels.name_of(event.answer, project), suspicion, suggested, again))
-    found.sort(key=lambda row: (row[5] is None, -(row[3] or 0)))
-    kinds = dict.fromkeys(("id", "annotator", "label", "suspicion", "suggested", "repeated_as"), "string")
+            agreed = snapshot.labels.agreed[patch]
+            stands = annotator or event.answer in (agreed, UNSURE)
+            standing = None if stands else "disputed" if agreed is None else "overruled"
+            found.append(
+                (str(patch), who, labels.name_of(event.answer, project), suspicion, suggested, again, standing)
+            )
+    found.sort(key=lambda row: (row[6] == "overruled", row[5] is None, row[6] is None, -(row[3] or 0)))
+    kinds = dict.fromkeys(("id", "annotator", "label", "suspicion", "suggested", "repeated_as", "standing"), "string")
     return _table(found, kinds | {"suspicion": "double"})
 
 

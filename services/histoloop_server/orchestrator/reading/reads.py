@@ -1,5 +1,6 @@
 """Blind reads: new patches, with a share of second reads and repeats hidden among them."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection
 from dataclasses import replace
@@ -29,10 +30,14 @@ def next_reads(
     # Before any lease, as this may raise for want of a model.
     if len((snapshot := state.snapshot()).pool):
         state.model(snapshot, fresh=False)
-    with state.locks.offering, state.workspace.database.write() as connection:
-        reads = _checks(snapshot, leases.active(connection, state.project_id), holder.annotator, size, rng)
-        for patch, purpose in reads:
-            leases.grant(connection, state.project_id, [patch], replace(holder, batch_id=purpose))
+    with state.locks.offering:
+        # Leases before labels: a patch that is answered in between is then in one or the other.
+        with state.workspace.database.read() as connection:
+            leased = leases.active(connection, state.project_id)
+        if reads := _checks(state.snapshot(), leased, holder.annotator, size, rng):
+            with state.workspace.database.write() as connection:
+                for patch, purpose in reads:
+                    leases.grant(connection, state.project_id, [patch], replace(holder, batch_id=purpose))
     if len(reads) < size:
         new = batches.next_batch(state, size - len(reads), holder, False, still_wanted)
         reads += [(patch.id, "training") for patch in new]
@@ -75,8 +80,12 @@ def _checks(
     checks: list[tuple[PatchId, Purpose]] = []
     for purpose, (share, candidates) in kinds.items():
         done = sum(event.purpose == purpose for event in own) + waiting.count(purpose)
-        owed = int(share * (len(own) + len(waiting) + size)) - done
         # A backlog is made up gradually, or a share that has just been raised would stop all new labelling.
-        count = max(0, min(owed, int(np.ceil(2 * share * size)), size - len(checks)))
+        base, most = len(own) + len(waiting) + size, math.ceil(2 * share * size)
+        if len(snapshot.answered) == len(snapshot.pool):
+            # With nothing new left, even someone who has only come to check gets that share of the others' patches.
+            others = sum(events[0].annotator != reader for events in by_patch.values())
+            base, most = max(base, others if purpose == "second" else 0), size
+        count = max(0, min(int(share * base) - done, most, size - len(checks)))
         checks += [(candidates[position], purpose) for position in rng.permutation(len(candidates))[:count]]
     return checks
