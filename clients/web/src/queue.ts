@@ -93,9 +93,13 @@ export class Queue {
     this.fetching.add(read);
     try {
       read.picture = await surroundings(read);
+      if (this.dry) this.dry = undefined;
     } catch (error) {
       if (error instanceof Refusal && error.isFinal) read.failure = error.message;
-      else await sleep(RETRY_MS);
+      else {
+        this.dry = messageOf(error);
+        await sleep(RETRY_MS);
+      }
     }
     this.fetching.delete(read);
     this.update();

@@ -84,6 +84,7 @@ export const review: Screen = (closing) => {
     button("Next", () => turn(skip + REVIEWED)),
     h("span", "hint"),
   ];
+  back.hidden = on.hidden = true;
   const sheet: Sheet = new Sheet(
     {
       title: "Review",
