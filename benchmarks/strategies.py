@@ -29,8 +29,6 @@ from histoloop.simulation.oracle import Flaws, Oracle, make_oracle
 from histoloop.simulation.splits import groups_of, split
 
 SHOWN_AT = (60, 200)
-# The slides that these folds hold out were never held out while the method was tuned.
-UNTUNED_FOLDS = (3, 4)
 DIRTY = Flaws(corrupt=0.2, rare={"03_COMPLEX": 0.02, "06_MUCOSA": 0.02})
 
 
@@ -48,9 +46,8 @@ def show(protocol: str, name: str, points: Sequence[Point]) -> None:
         fmean(p.artifacts / p.labels for p in late),
     )
     line = f"{protocol:<9}{name:<24}{accuracies}   calibration error {calibration:.1%}   corrupted {corrupted:.1%}"
-    if untuned := [point.metrics for point in late if point.seed in UNTUNED_FOLDS]:
-        accuracy, error = fmean(m.balanced_accuracy for m in untuned), fmean(m.calibration_error for m in untuned)
-        line += f"   untuned folds {100 * accuracy:.1f}, calibration error {error:.1%}"
+    if protocol == "held out":
+        line += "   by fold " + " ".join(f"{100 * point.metrics.balanced_accuracy:.1f}" for point in late)
     print(line, flush=True)
 
 

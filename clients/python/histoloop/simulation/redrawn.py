@@ -28,7 +28,9 @@ def redrawn(name: str, project: Project) -> Redrawn | None:
     if has_gan:
         rows["Generated: the CVAE-GAN's reconstructions"] = [(each.png, "") for each in project.reconstruct(ids)]
         seen = sorted({row["label"] for row in picks})[:_SHOWN]
-        rows["Generated: its samples"] = [(project.generate(label, 1)[0].png, label) for label in seen]
+        rows["Generated: its samples"] = [
+            (project.generate(label, 1, seed=i)[0].png, label) for i, label in enumerate(seen)
+        ]
     if has_autoencoder:
         made = project.reconstruct(ids, network="autoencoder")
         rows["Generated: the autoencoder's reconstructions"] = [(each.png, "") for each in made]

@@ -15,6 +15,8 @@ from histoloop_server.points import Points
 _BLOCK_ROWS = 512
 # The novelties between which the discriminant takes over.
 _HANDOVER = (1.05, 1.15)
+# The two err on different slides, so the draws keep a say.
+_MOST_HANDED_OVER = 0.75
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,7 @@ class Network:
         for depth, layer in enumerate(self.layers):
             values = layer[:, :, :-1] @ (np.maximum(values, 0) if depth else values) + layer[:, :, -1:]
         if self.far is not None:
-            share = np.interp(points.novelty, _HANDOVER, (0, 1)).astype(np.float32)
+            share = np.interp(points.novelty, _HANDOVER, (0, _MOST_HANDED_OVER)).astype(np.float32)
             far = (self.far[:, :, :-1] @ points.unit.T + self.far[:, :, -1:]).max(axis=0)
             values += share * (far - values.mean(axis=0))
         return np.asarray(np.exp(values - values.max(axis=1, keepdims=True)))
