@@ -1,7 +1,6 @@
 """ALHS's experiment on Kather 2016: accuracy with a quarter and with three fifths of a pool of 3,600 labelled.
 
-The task model is a frozen ResNet-50 with a fitted head. With --end-to-end it is a ResNet-18 that is fine-tuned on
-64-pixel patches each round, and the runs stop at a quarter.
+The task model is a frozen ResNet-50 with a fitted head.
 """
 
 import argparse
@@ -22,26 +21,23 @@ ARMS = [
     ("random", "random", {}, 0.1, 0.05),
     ("entropy", "entropy", {}, 0.1, 0.05),
     ("all labels", "random", {}, 1, 1),
+    ("alhs, half the steps", "alhs", {}, 0.05, 0.025),
     ("dal", "dal", {}, 0.1, 0.05),
     ("alhs, no autoencoder", "alhs", {"autoencoder": False}, 0.1, 0.05),
     ("alhs, not stratified", "alhs", {"stratified": False}, 0.1, 0.05),
-    ("alhs, half the steps", "alhs", {}, 0.05, 0.025),
 ]
-FROZEN = {"encoder": histoloop.Encoder("resnet50.a1_in1k", input_px=160)}
-END_TO_END = {"learner": "end-to-end", "learner_options": {"epochs": 6}}
+ENCODER = histoloop.Encoder("resnet50.a1_in1k", input_px=160)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("kather", type=Path)
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--end-to-end", action="store_true")
     arguments = parser.parse_args()
     classes = read_class_folders(arguments.kather)
-    settings, shares = (END_TO_END, [0.25]) if arguments.end_to_end else (FROZEN, [0.25, 0.6])
     with tempfile.TemporaryDirectory() as folder, histoloop.connect(folder) as hl:
-        for name, strategy, options, start, step in ARMS[:3] if arguments.end_to_end else ARMS:
-            counts, curves = [round(POOL * share) for share in ([1] if start == 1 else shares)], []
+        for name, strategy, options, start, step in ARMS:
+            counts, curves = [round(POOL * share) for share in ([1] if start == 1 else [0.25, 0.6])], []
             for seed in range(arguments.seeds):
                 split = kather.fixed_split(classes, seed)
                 project = hl.create_project(
@@ -51,7 +47,7 @@ def main() -> None:
                     strategy_options=options,
                     seed=seed,
                     quality_control=False,
-                    **settings,
+                    encoder=ENCODER,
                 )
                 oracle, first = Oracle({file: classes[file] for file in split.pool}), round(POOL * start)
                 curve = learning_curve(
