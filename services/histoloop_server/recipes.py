@@ -28,7 +28,7 @@ class ClassifierRecipe:
     kl_weight: Multiplies the prior's term in the Bayesian head's loss.
     """
 
-    network: str = "resnet18.a1_in1k"
+    network: str = "resnet18.tv_in1k"
     head: Literal["dropout", "bayesian"] = "dropout"
     pretrained: bool = True
     input_px: int = ranged(64, 16, 1024)
