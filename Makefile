@@ -61,6 +61,8 @@ bench: $(INSTALLED) browser .venv-bench/.installed
 	$(BIN)/python -m benchmarks.labels_needed "$(KATHER)"
 	$(BIN)/python -m benchmarks.ingest_speed "$(KATHER)" --peer-python .venv-bench/bin/python
 	$(BIN)/python -m benchmarks.strategies "$(KATHER)" --peer-python .venv-bench/bin/python
+	$(BIN)/python -m benchmarks.interval_coverage
+	$(BIN)/python -m benchmarks.study_kather "$(KATHER)"
 	$(BIN)/python -m benchmarks.focal_mnist
 	$(BIN)/python -m benchmarks.alhs_kather "$(KATHER)"
 	$(BIN)/python -m benchmarks.round_speed

@@ -77,3 +77,25 @@ def new_project(hl, encoder):
         )
 
     return create
+
+
+@pytest.fixture(scope="session")
+def cohort(tmp_path_factory):
+    """The folder of ten patients' slides, and their manifest."""
+    folder = tmp_path_factory.mktemp("cohort")
+    return folder / "slides", made.write_cohort(folder)
+
+
+@pytest.fixture
+def new_study(new_project, cohort):
+    """A project of that cohort, with three patients held out for testing and two for validation."""
+
+    def create(labels=30, **settings):
+        project = new_project(**settings)
+        project.add(cohort[0], manifest=cohort[1]).wait()
+        project.study.hold_out(0.3, 0.2)
+        if labels:
+            project.label(made.cohort_answers(project, project.next_batch(labels)))
+        return project
+
+    return create

@@ -1,5 +1,6 @@
 """Generated images, slides and encoders."""
 
+import itertools
 import json
 from pathlib import Path
 
@@ -85,3 +86,34 @@ def write_encoder(folder, side=32, batch="n", layout="nchw", seed=0, processor=T
         settings = {"size": side, "image_mean": [0.5] * 3, "image_std": [0.25] * 3}
         Path(folder, "preprocessor_config.json").write_text(json.dumps(settings))
     return path
+
+
+def write_cohort(folder, patients=10, seed=0, replaced=()):
+    """Two slides of 36 patches for each patient, and a manifest. Only the first has tumour, in its left third.
+
+    The patients in `replaced` get other pixels. Gives the manifest.
+    """
+    (folder / "slides").mkdir(parents=True, exist_ok=True)
+    lines = ["slide,patient,site,Scanner Model,label,age"]
+    for patient, number in itertools.product(range(patients), range(2)):
+        name, shift = f"P{seed}{patient:02}", 1000 * (f"P{seed}{patient:02}" in replaced)
+        rng = np.random.default_rng([seed, patient, number, shift])
+        pixels = np.full((320, 320, 3), GLASS, np.uint8)
+        for x, y in itertools.product(range(64, 256, 32), repeat=2):
+            colour = np.array(COLOURS[cohort_class(number, x)]) - 25 * bool(shift)
+            pixels[y : y + 32, x : x + 32] = texture(colour, 32, 32, rng)
+        write_slide(folder / "slides" / f"{name}-{number}.svs", pixels)
+        site, label = "north" if patient % 2 else "south", "benign" if number else "cancer"
+        lines.append(f"{name}-{number},{name},{site},{'AB'[number]},{label},{40 + patient}")
+    (manifest := folder / f"manifest{seed}.csv").write_text("\n".join(lines))
+    return manifest
+
+
+def cohort_class(number, x):
+    return CLASSES[max(number, (x - 64) // 64)]
+
+
+def cohort_answers(project, patches):
+    """The right ones, even for blind reads."""
+    numbers = {image.id: int(Path(image.source).stem[-1]) for image in project.images()}
+    return {patch.id: cohort_class(numbers[patch.id.partition("-")[0]], patch.x) for patch in patches}

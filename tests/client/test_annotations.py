@@ -21,7 +21,7 @@ GRID = np.array([(x, y, 10, 10) for y in range(0, 100, 10) for x in range(0, 100
 def image(width=1000, height=800, bounds=None, dicom=None):
     bounds = bounds or (0, 0, width, height)
     return histoloop.ImageInfo(
-        "0", "a.svs", width, height, bounds, 0.5, "file", 10, 10, 0, False, "", "", "", {}, dicom or {}
+        "0", "a.svs", width, height, bounds, 0.5, "file", 10, 10, 0, False, "", "", "", {}, "", dicom or {}
     )
 
 

@@ -18,7 +18,7 @@ from PIL import Image
 from safetensors.torch import save_file
 
 import histoloop
-from histoloop_server.features.encoders import conversion, winograd
+from histoloop_server.features.encoders import winograd
 from histoloop_server.features.encoders.bundle import Choice
 from histoloop_server.features.encoders.preparation import prepare
 from histoloop_server.features.encoders.runtimes import load_runtime, relative_error
@@ -113,7 +113,7 @@ def test_torch_runs_a_model_that_does_not_export(tmp_path, monkeypatch):
     def refuse(*arguments):
         raise torch.onnx.OnnxExporterError("unsupported operator")
 
-    monkeypatch.setattr(conversion, "export", refuse)
+    monkeypatch.setattr("histoloop_server.networks.export.export", refuse)
     expected = save_timm_model(tmp_path)
     assert prepare(Choice(str(tmp_path)), "")[1].runtime == "torch"
     np.testing.assert_allclose(embeddings(Choice(str(tmp_path))), expected, rtol=1e-3, atol=1e-5)

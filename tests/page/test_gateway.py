@@ -13,13 +13,13 @@ import psutil
 import pytest
 
 import histoloop
-from histoloop_server.gateway import labelling, overview, owning, viewing
+from histoloop_server.gateway import labelling, overview, owning, results, viewing
 from tests import made
 from tests.page.driving import Labelling
 
 ROUTES = [
     (module, method, re.sub(r"\{\w+\}", "x", route.path))
-    for module in (labelling, overview, owning, viewing)
+    for module in (labelling, overview, owning, results, viewing)
     for route in module.router.routes
     for method in route.methods
 ]
@@ -50,7 +50,7 @@ def test_every_route_needs_a_token_and_an_owners_needs_the_owner(hl, server, mod
     body = {} if method == "POST" else None
     assert [call(server, f"/api{path}", body, token).status for token in ("", "x" * 43)] == [401, 401]
     guest = hl.project("page").readers.invite("guest")
-    assert (call(server, f"/api{path}", body, guest).status == 403) == (module is owning)
+    assert (call(server, f"/api{path}", body, guest).status == 403) == (module in (owning, results))
 
 
 def test_a_reader_can_neither_adjudicate_nor_see_the_others_answers(hl, server):

@@ -175,3 +175,45 @@ def test_add_sets_how_a_project_learns_and_cannot_change_it(run, hl, tiles, enco
     assert (project.augment, project.learner_options["epochs"], project.learner_options["head"]) == ([], 7, "bayesian")
     assert "has learner_options" in run(*same, "--option", "learner.epochs=8", fails=True)["error"]
     hl.delete_project("learner")
+
+
+def test_hold_out_advise_freeze_evaluate_and_move(run, hl, cohort, encoder):
+    own, settings = ("--project", "study"), ("--encoder", encoder, "--patch-size", 32, "--no-quality-control")
+    run(
+        "add",
+        cohort[0],
+        "--classes",
+        ",".join(made.CLASSES),
+        "--order",
+        "mucosa,tumour",
+        "--manifest",
+        cohort[1],
+        *settings,
+        *own,
+    )
+    cases = run("hold-out", "--test", "patient=P000, P001", "--validation", "0.2", *own)
+    assert [case["case"] for case in cases if case["split"] == "test"] == ["P000", "P001"]
+    project = hl.project("study")
+    for queue in ("training", "validation", "test"):
+        project.label(made.cohort_answers(project, project.next_reads(30, queue=queue)))
+    assert run("advise", *own)["verdict"] == "continue"
+    assert run("evaluate", *own)["split"] == "validation"
+    assert "freeze" in run("evaluate", "--split", "test", *own, fails=True)["error"]
+
+    frozen = run("model", "freeze", "v/1", *own)
+    assert run("model", *own) == [frozen]
+    assert "quadratic_kappa" in {each["metric"] for each in run("evaluate", "--model", "v/1", *own)["estimates"]}
+    assert run("model", "card", "v/1", *own)["evaluations"][0]["split"] == "test"
+    assert len(read_csv(run("export", "test-sample", *own)["files"][0])) == 30
+    assert len(read_csv(run("export", "cases", *own)["files"][0])) == 10
+    assert Path(run("model", "onnx", "v/1", *own)["files"][0]).parent == Path()
+
+    assert (
+        run("model", "import", *run("model", "save", "v/1", *own)["files"], "--as", "v2", "--project", "moved")["id"]
+        == frozen["id"]
+    )
+    predicted = run("predict", cohort[0] / "P000-0.svs", "--model", "v2", "--project", "moved")
+    assert [(row["model"], row["predicted"]) for row in read_csv(predicted["slides"])] == [("v2", "cancer")]
+    run("model", "delete", "v/1", *own)
+    assert run("model", "list", *own) == []
+    assert {case["split"] for case in run("hold-out", "--release", *own)} == {"training"}

@@ -27,7 +27,9 @@ def test_a_slide_from_pixels_to_maps(new_project, slide, tmp_path):
     patch = batch[0]
     assert np.array_equal(patch.image(), made.striped_slide()[patch.y : patch.y + 32, patch.x : patch.x + 32])
     job = project.predict(made.write_slide(tmp_path / "new.svs", made.striped_slide(seed=1)))
-    assert all(row["label"] == made.stripe_of(row["x"]) for row in job.wait().to_pylist())
+    # Its tints are other than the only slide's that the model knows.
+    with pytest.warns(histoloop.InputWarning, match="seen nothing like"):
+        assert all(row["label"] == made.stripe_of(row["x"]) for row in job.wait().to_pylist())
     paths = job.save_maps(tmp_path / "maps")
     assert [path.name for path in paths] == ["new-classes.png", "new-uncertainty.png"]
     picture = np.asarray(Image.open(paths[0]).convert("RGB"), int)

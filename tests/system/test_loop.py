@@ -48,7 +48,7 @@ def test_a_strategy_learns_and_predicting_leaves_the_pool_alone(new_project, til
     assert accuracy(table, unseen) > 0.9
     assert table.column_names == [
         *["source", "x", "y", "size", "label", "p_tumour", "p_stroma", "p_mucosa"],
-        *["epistemic", "aleatoric", "outlier", "acquisition", "id"],
+        *["epistemic", "aleatoric", "outlier", "acquisition", "strangeness", "doubt", "model", "model_id", "id"],
     ]
     assert project.status().patches == 120
 

@@ -21,9 +21,12 @@ from histoloop.version import __version__
 
 if TYPE_CHECKING:
     from histoloop.client import Client, connect
+    from histoloop.evaluation import Advice, Estimate, Evaluation
     from histoloop.exchange.import_report import ImportReport
     from histoloop.generated import GeneratedPatch
-    from histoloop.job import Job, TableJob
+    from histoloop.job import Job, PredictJob, TableJob
+    from histoloop.model import Model
+    from histoloop.model_card import ModelCard
     from histoloop.patch import Batch, Patch
     from histoloop.project import Project
     from histoloop.records import (
@@ -43,12 +46,15 @@ __all__ = [
     "UNSURE",
     "AccessDenied",
     "AddResult",
+    "Advice",
     "AlreadyExists",
     "Batch",
     "Client",
     "Encoder",
     "EncoderInfo",
     "Error",
+    "Estimate",
+    "Evaluation",
     "GeneratedPatch",
     "ImageInfo",
     "ImportRecord",
@@ -60,8 +66,11 @@ __all__ = [
     "JobInput",
     "JobStatus",
     "ManifestReport",
+    "Model",
+    "ModelCard",
     "NotFound",
     "Patch",
+    "PredictJob",
     "Project",
     "ProjectStatus",
     "SetupError",
@@ -73,12 +82,24 @@ __all__ = [
     "connect",
 ]
 
+_MODULES = (
+    "records",
+    "generated",
+    "evaluation",
+    "patch",
+    "job",
+    "model",
+    "project",
+    "client",
+    "exchange.import_report",
+)
+
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
         # On first use, so that `histoloop --help` and the numerical modules do not load gRPC.
         if name in __all__:
-            for module in ("records", "generated", "patch", "job", "project", "client", "exchange.import_report"):
+            for module in _MODULES:
                 if found := getattr(import_module(f"histoloop.{module}"), name, None):
                     return found
         raise AttributeError(f"module 'histoloop' has no attribute {name!r}")

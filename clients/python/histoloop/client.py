@@ -4,21 +4,23 @@ import json
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Self
 
 from histoloop.errors import InvalidInput
-from histoloop.job import AddJob, TableJob, TrainJob
+from histoloop.job import AddJob, PredictJob, TableJob, TrainJob
+from histoloop.model import Model
 from histoloop.names import checked_name
 from histoloop.project import Project
 from histoloop.records import Encoder, EncoderInfo, JobStatus, WorkerStatus
 from histoloop.transport import messages
 from histoloop.transport.connection import Connection, new_id
+from histoloop.transport.link import LONG_TIMEOUT_S
+from histoloop.transport.uploading import upload
+from histoloop.v1 import models_pb2 as models
 from histoloop.v1 import orchestrator_pb2 as pb
 from histoloop.v1 import reading_pb2 as reading
 from histoloop.v1 import resources_pb2 as resources
-
-# Preparing an encoder can mean downloading gigabytes.
-_ENCODER_TIMEOUT_S = 4 * 3600
 
 
 def connect(workspace: messages.PathLike, *, token: str | None = None, annotator: str = "owner") -> "Client":
@@ -117,7 +119,7 @@ class Client:
                 seed=seed,
                 skip_quality_control=not quality_control,
             )
-        project = self._connection.call(lambda api: api.CreateProject, request, _ENCODER_TIMEOUT_S).project
+        project = self._connection.call(lambda api: api.CreateProject, request, LONG_TIMEOUT_S).project
         messages.warn_about(project.encoder)
         return self._project(project)
 
@@ -143,11 +145,31 @@ class Client:
             request = pb.DeleteProjectRequest(request_id=new_id(), project=name)
         self._connection.call(lambda api: api.DeleteProject, request)
 
+    def import_model(self, path: messages.PathLike, *, project: str = "", name: str = "") -> Model:
+        """Take in an archive that `Model.save` wrote. Nothing is downloaded, as it holds its encoder.
+
+        Args:
+            project: Created if need be. The default is the name of the project that the model came from.
+            name: In place of the model's own.
+        """
+        with messages.arguments_of("import_model"):
+            file, request = (
+                Path(path).expanduser(),
+                models.ImportModelRequest(request_id=new_id(), project=project, name=name),
+            )
+        request.upload_project = project if any(each.name == project for each in self.projects()) else ""
+        request.sha256 = upload(self._connection, request.upload_project, file)
+        try:
+            reply = self._connection.call(lambda api: api.ImportModel, request, LONG_TIMEOUT_S)
+        except InvalidInput as error:
+            raise InvalidInput(f"{path} cannot be imported. {error}") from None
+        return Model(self._connection, reply.project, reply.model)
+
     def encoder(self, encoder: Encoder | messages.PathLike = "default") -> EncoderInfo:
         """Describe an encoder, downloading and converting it if this machine has not yet."""
         with messages.arguments_of("encoder"):
             request = pb.DescribeEncoderRequest(encoder=messages.encoder_choice(encoder, self._connection.is_embedded))
-        reply = self._connection.call(lambda api: api.DescribeEncoder, request, _ENCODER_TIMEOUT_S)
+        reply = self._connection.call(lambda api: api.DescribeEncoder, request, LONG_TIMEOUT_S)
         return messages.encoder_info(reply.encoder)
 
     def embed(
@@ -171,7 +193,7 @@ class Client:
                 patch_size_px=patch_size,
                 mpp=mpp,
             )
-        reply = self._connection.call(lambda api: api.Embed, request, _ENCODER_TIMEOUT_S)
+        reply = self._connection.call(lambda api: api.Embed, request, LONG_TIMEOUT_S)
         messages.warn_about(reply.encoder)
         return TableJob(self._connection, reply.job)
 
@@ -182,6 +204,8 @@ class Client:
         job = self._connection.call(lambda api: api.GetJob, request).job
         if job.kind == resources.JOB_KIND_TRAIN:
             return TrainJob(self._connection, job)
+        if job.kind == resources.JOB_KIND_PREDICT:
+            return PredictJob(self._connection, job)
         return (AddJob if job.kind == resources.JOB_KIND_ADD else TableJob)(self._connection, job)
 
     def jobs(self, project: str = "") -> list[JobStatus]:

@@ -55,10 +55,17 @@ class Insight:
 
 
 def read_report(
-    connection: Connection, project: str, report: pb.Report.ValueType, annotator: str = "", image_id: str = ""
+    connection: Connection,
+    project: str,
+    report: pb.Report.ValueType,
+    annotator: str = "",
+    image_id: str = "",
+    split: str = "",
 ) -> "pa.Table":
     with messages.arguments_of("insight"):
-        request = pb.ReadReportRequest(project=project, report=report, annotator=annotator, image_id=image_id)
+        request = pb.ReadReportRequest(
+            project=project, report=report, annotator=annotator, image_id=image_id, split=split
+        )
     while (reply := connection.call(lambda api: api.ReadReport, request)).HasField("training"):
         TrainJob(connection, reply.training).wait()
     return messages.table(reply.parquet)

@@ -6,21 +6,24 @@ import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Generic, Self, TypeVar
+from typing import TYPE_CHECKING, Generic, Protocol, Self, TypeVar
 
-from histoloop.errors import InputWarning, InvalidInput, JobFailed, Timeout
+from histoloop.errors import InputWarning, JobFailed, Timeout
 from histoloop.exchange.extra import needing_files_extra
 from histoloop.pictures import Pictures
 from histoloop.records import AddResult, JobInput, JobStatus, ManifestReport
 from histoloop.transport import messages
 from histoloop.transport.connection import Connection, new_id
+from histoloop.transport.link import LONG_TIMEOUT_S
 from histoloop.v1 import orchestrator_pb2 as pb
 from histoloop.v1 import resources_pb2 as resources
 
 if TYPE_CHECKING:
+    import grpc
     import pyarrow as pa
 
     from histoloop.exchange.results import Results
+    from histoloop.v1.orchestrator_pb2_grpc import OrchestratorServiceStub
 
 Result = TypeVar("Result")
 _MOST_NAMED = 20
@@ -59,7 +62,8 @@ class Job(ABC, Generic[Result]):
     def wait(self, timeout_s: float | None = None, *, progress: bool | None = None) -> Result:
         """Wait for the result, with a progress bar in a terminal or a notebook.
 
-        Files that failed are warned of with `InputWarning`.
+        Files that failed, and predicted slides that are unlike all that the model knows, are warned of with
+        `InputWarning`.
 
         Raises:
             JobFailed: No file succeeded, or the job was cancelled.
@@ -79,6 +83,8 @@ class Job(ABC, Generic[Result]):
         if failed:
             summary = f"{status.files_failed} of {status.files} files were left out:"
             warnings.warn(summary + failed, InputWarning, stacklevel=3)
+        if status.warning:
+            warnings.warn(status.warning, InputWarning, stacklevel=3)
         return status
 
     @abstractmethod
@@ -160,6 +166,22 @@ class TableJob(Job["pa.Table"]):
 
             return export(self._results(), Path(path), format)
 
+    def _results(self) -> "Results":
+        from histoloop.exchange.results import Results
+
+        images = [item.image for item in self._inputs(resources.OUTCOME_DONE) if item.image]
+        return Results(self.pages, images, Pictures(self._connection, self.status().project, self.id))
+
+
+class PredictJob(TableJob):
+    def slides(self) -> "pa.Table":
+        """A row per image: what it is made of, how much could not be called, and its predicted label."""
+        return self._summary("slides")
+
+    def cases(self) -> "pa.Table":
+        """As `slides`, summed over each patient's images."""
+        return self._summary("cases")
+
     def save_maps(
         self, folder: messages.PathLike, layers: Sequence[str] = ("classes", "uncertainty"), format: str = "png"
     ) -> list[Path]:
@@ -169,18 +191,49 @@ class TableJob(Job["pa.Table"]):
             layers: Any of "classes", "uncertainty", "epistemic", "aleatoric", "outlier" and "acquisition".
             format: "png" for a picture with a legend and a scale bar, or "ome.tif" for a pyramid of the values.
         """
-        if self.status().kind != "predict":
-            raise InvalidInput(f"Job {self.id} made no predictions to map. Use Project.predict().")
         with needing_files_extra():
             from histoloop.maps import save_maps
 
             return save_maps(self._results(), Path(folder), layers, format)
 
-    def _results(self) -> "Results":
-        from histoloop.exchange.results import Results
+    def _summary(self, kind: str) -> "pa.Table":
+        request = pb.ReadJobResultRequest(job_id=self.id, summary=kind)
+        return messages.table(self._connection.call(lambda api: api.ReadJobResult, request).parquet)
 
-        images = [item.image for item in self._inputs(resources.OUTCOME_DONE) if item.image]
-        return Results(self.pages, images, Pictures(self._connection, self.status().project, self.id))
+
+def predict(
+    connection: Connection, project: str, model: str, paths: messages.Paths | None, mpp: float | None
+) -> PredictJob:
+    with messages.arguments_of("predict"):
+        sources = [] if paths is None else messages.sources(paths, mpp)
+    request = pb.PredictRequest(request_id=new_id(), project=project, sources=sources, model=model)
+    return PredictJob(connection, connection.call(lambda api: api.Predict, request).job)
+
+
+class _MayBeStale(Protocol):
+    allow_stale: bool
+
+
+class _MaybeTraining(Protocol):
+    @property
+    def training(self) -> resources.Job: ...
+
+
+Request = TypeVar("Request", bound=_MayBeStale)
+Reply = TypeVar("Reply", bound=_MaybeTraining)
+
+
+def once_trained(
+    connection: Connection,
+    method: Callable[["OrchestratorServiceStub"], "grpc.UnaryUnaryMultiCallable[Request, Reply]"],
+    request: Request,
+) -> Reply:
+    """Makes a call, and again after any training that it has to wait for."""
+    while (reply := connection.call(method, request, LONG_TIMEOUT_S)).training.id:
+        TrainJob(connection, reply.training).wait()
+        # Others may have labelled during the training, and could keep us waiting for ever.
+        request.allow_stale = True
+    return reply
 
 
 def _listing(failures: list[JobInput]) -> str:

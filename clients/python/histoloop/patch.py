@@ -30,6 +30,7 @@ class Patch:
         source: The file's path as it was given.
         predicted: The most probable class; None until some patch has been given a class.
         scores: `p_<class>`, `epistemic`, `aleatoric`, `outlier` and `acquisition`, as in `Project.predict`.
+        model: The name of the model that gave them.
     """
 
     id: str
@@ -40,6 +41,7 @@ class Patch:
     height: int
     predicted: str | None = field(compare=False)
     scores: Mapping[str, float] = field(compare=False, repr=False)
+    model: str | None = field(compare=False, repr=False)
     read: InitVar[_Reader]
 
     def __post_init__(self, read: _Reader) -> None:

@@ -2,25 +2,28 @@
 
 import json
 import warnings
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from histoloop.cohort import Cohort
 from histoloop.errors import InputWarning, InvalidInput
 from histoloop.generated import GeneratedPatch
 from histoloop.insight import Insight
-from histoloop.job import TableJob, TrainJob
+from histoloop.job import PredictJob, TableJob, TrainJob, once_trained, predict
+from histoloop.model import Model
 from histoloop.patch import Batch, Patch, answers_of, id_of
 from histoloop.pictures import MOST_AT_ONCE
 from histoloop.readers import Readers
-from histoloop.records import ProjectStatus
+from histoloop.records import HeldOut, ProjectStatus
+from histoloop.study import Study
 from histoloop.transport import messages
 from histoloop.transport.connection import Connection, new_id
+from histoloop.transport.link import LONG_TIMEOUT_S
+from histoloop.transport.mirroring import mirrored
+from histoloop.v1 import models_pb2 as models
 from histoloop.v1 import orchestrator_pb2 as pb
 from histoloop.v1 import reading_pb2 as reading
 from histoloop.v1 import resources_pb2 as resources
 
-# A large network can take long to score the pool on a CPU.
-_BATCH_TIMEOUT_S = 4 * 3600
 _MOST_SAMPLES = 10_000
 
 
@@ -31,6 +34,7 @@ class Project(Cohort):
         super().__init__(connection, project.name, annotator)
         self.readers = Readers(connection, project.name, annotator)
         self.insight = Insight(connection, project.name)
+        self.study = Study(connection, project.name)
         self.strategy = project.strategy
         self.strategy_options = json.loads(project.strategy_options_json)
         self.learner = project.learner
@@ -57,6 +61,12 @@ class Project(Cohort):
             request = pb.RenameClassRequest(request_id=new_id(), project=self.name, name=name, new_name=new_name)
         self._connection.call(lambda api: api.RenameClass, request)
 
+    def order_classes(self, names: Sequence[str]) -> None:
+        """Say that these classes are steps of a scale, lowest first. Evaluations then have a quadratic kappa too."""
+        with messages.arguments_of("order_classes"):
+            request = pb.OrderClassesRequest(project=self.name, names=[names] if isinstance(names, str) else names)
+        self._connection.call(lambda api: api.OrderClasses, request)
+
     def next_batch(self, size: int = 20, *, fresh: bool = True) -> Batch:
         """The patches most worth labelling now. Empty only when every patch has an answer.
 
@@ -78,15 +88,18 @@ class Project(Cohort):
         def ask(trained: bool) -> pb.NextBatchResponse:
             # Others may have labelled during the training, and could keep us waiting for ever.
             request.allow_stale |= trained
-            return self._connection.call(lambda api: api.NextBatch, request, _BATCH_TIMEOUT_S)
+            return self._connection.call(lambda api: api.NextBatch, request, LONG_TIMEOUT_S)
 
         return self._batch(ask)
 
-    def next_reads(self, size: int = 20) -> Batch:
+    def next_reads(self, size: int = 20, *, queue: str = "training") -> Batch:
         """Patches to read blind: they have no `source`, `predicted` or `scores`.
 
         They are `next_batch(fresh=False)`'s, with `readers.shares()` of second reads and repeats hidden among them.
         Their ids tell the server which is which.
+
+        Args:
+            queue: "validation" or "test" for the next of a random sample of those held-out cases. Answer them all.
         """
         with messages.arguments_of("next_reads"):
             request = reading.NextReadsRequest(
@@ -95,8 +108,9 @@ class Project(Cohort):
                 size=size,
                 annotator=self._annotator,
                 client_id=self._connection.client_id,
+                queue=queue,
             )
-        return self._batch(lambda _: self._connection.call(lambda api: api.NextReads, request, _BATCH_TIMEOUT_S))
+        return self._batch(lambda _: self._connection.call(lambda api: api.NextReads, request, LONG_TIMEOUT_S))
 
     def label(
         self, answers: Mapping[str, str] | Mapping[Patch, str], *, suggestion_shown: bool = False, receipt: str = ""
@@ -135,16 +149,41 @@ class Project(Cohort):
             )
         self._connection.call(lambda api: api.TakeBack, request)
 
-    def predict(self, paths: messages.Paths | None = None, *, mpp: float | None = None) -> TableJob:
-        """Start predicting every patch of some images, or of the pool. It adds nothing to the pool.
+    def predict(self, paths: messages.Paths | None = None, *, mpp: float | None = None) -> PredictJob:
+        """Start predicting every patch of some images, or of the pool, with the draft. It adds nothing to the pool.
 
-        The job's table has `source`, `x`, `y`, `size`, `label`, `p_<class>`, `epistemic`, `aleatoric`,
-        `outlier`, `acquisition` and `id`. `mpp` is as in `add`.
+        The job's table has `source`, `x`, `y`, `size`, `label`, `p_<class>`, `epistemic`, `aleatoric`, `outlier`,
+        `acquisition`, `strangeness`, `doubt`, `model`, `model_id` and `id`. `mpp` is as in `add`.
         """
-        with messages.arguments_of("predict"):
-            sources = [] if paths is None else messages.sources(paths, mpp)
-        request = pb.PredictRequest(request_id=new_id(), project=self.name, sources=sources)
-        return TableJob(self._connection, self._connection.call(lambda api: api.Predict, request).job)
+        return predict(self._connection, self.name, "", paths, mpp)
+
+    def freeze(self, name: str, *, description: str = "", least_confidence: float | None = None) -> Model:
+        """Keep a model that knows every label so far. If the manifest has slide labels, it learns those too.
+
+        Args:
+            description: For its card: what it is for.
+            least_confidence: A patch whose likeliest class has less than this is left uncalled; 0.6 unless given.
+        """
+        with messages.arguments_of("freeze"):
+            request = models.FreezeModelRequest(
+                request_id=new_id(),
+                project=self.name,
+                name=name,
+                description=description,
+                least_confidence=least_confidence,
+            )
+        return Model(
+            self._connection, self.name, once_trained(self._connection, lambda api: api.FreezeModel, request).model
+        )
+
+    def model(self, name: str) -> Model:
+        if not name:
+            raise InvalidInput("No model was named. models() lists the frozen ones.")
+        return self._models(name)[0]
+
+    def models(self) -> list[Model]:
+        """The frozen ones, oldest first."""
+        return self._models("")
 
     def embed(self, paths: messages.Paths | None = None, *, mpp: float | None = None) -> TableJob:
         """As `predict`, for this project's embeddings: `source`, `x`, `y`, `size`, `embedding` and `id`."""
@@ -211,7 +250,14 @@ class Project(Cohort):
         reply = self._connection.call(lambda api: api.GetProjectStatus, request)
         order = [*self.classes, *sorted(reply.counts)]
         counts, own = ({answer: each[answer] for answer in order} for each in (reply.counts, reply.own_counts))
-        return ProjectStatus(reply.images, reply.patches, reply.answered, counts, reply.disputed, own)
+        held_out = {split: mirrored(HeldOut, each) for split, each in sorted(reply.held_out.items(), reverse=True)}
+        return ProjectStatus(reply.images, reply.patches, reply.answered, counts, reply.disputed, own, held_out)
+
+    def _models(self, name: str) -> list[Model]:
+        with messages.arguments_of("model"):
+            request = models.ListModelsRequest(project=self.name, model=name)
+        found = self._connection.call(lambda api: api.ListModels, request).models
+        return [Model(self._connection, self.name, each) for each in found]
 
     def _batch(
         self,
@@ -228,7 +274,16 @@ class Project(Cohort):
             reply = ask(True)
         return Batch(
             Patch(
-                p.id, p.source, p.x, p.y, p.width, p.height, p.predicted or None, dict(p.scores), self.pictures.patches
+                p.id,
+                p.source,
+                p.x,
+                p.y,
+                p.width,
+                p.height,
+                p.predicted or None,
+                dict(p.scores),
+                p.model or None,
+                self.pictures.patches,
             )
             for p in reply.patches
         )

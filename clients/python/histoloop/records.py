@@ -54,6 +54,7 @@ class ImageInfo:
         bounds: The scanned part: x, y, width and height.
         mpp: None for a tile, which is a small image that is one patch.
         patient: With `site`, `label` and the other `columns`, from its row of the manifest.
+        split: In a pool, "training", "validation" or "test".
     """
 
     id: str
@@ -71,6 +72,7 @@ class ImageInfo:
     site: str
     label: str
     columns: dict[str, str]
+    split: str
     dicom: dict[str, Any] = field(repr=False)
 
     @property
@@ -103,6 +105,7 @@ class JobStatus:
     files_failed: int
     patches: int
     error: str
+    warning: str
 
 
 @dataclass(frozen=True)
@@ -142,10 +145,18 @@ class AddResult:
 
 
 @dataclass(frozen=True)
+class HeldOut:
+    cases: int
+    patches: int
+    answered: int
+
+
+@dataclass(frozen=True)
 class ProjectStatus:
     """A project in numbers. `counts` has the patches of each agreed answer; `disputed` ones train nothing.
 
-    `own_counts` has those of your own answers.
+    `own_counts` has those of your own answers. `held_out` has "validation" and "test", if they have cases; `answered`
+    and `counts` leave those out.
     """
 
     images: int
@@ -154,6 +165,7 @@ class ProjectStatus:
     counts: dict[str, int]
     disputed: int
     own_counts: dict[str, int]
+    held_out: dict[str, HeldOut]
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,21 @@ export function button(content: Child | Child[], act: () => unknown, className =
   return element;
 }
 
+/** It cannot be pressed again until the work is done. */
+export function slowButton(text: string, meanwhile: string, act: () => Promise<unknown>): HTMLButtonElement {
+  const element = button(
+    text,
+    () => {
+      Object.assign(element, { disabled: true, textContent: meanwhile });
+      return act().finally(() => Object.assign(element, { disabled: false, textContent: text }));
+    },
+    "primary",
+  );
+  return element;
+}
+
+export const panel = (title: string, ...content: Child[]) => h("section", "panel", h("h3", {}, title), ...content);
+
 export const kbd = (key: string) => h("kbd", {}, key);
 
 export function swatch(colour: string): HTMLElement {
@@ -76,13 +91,17 @@ export function dialog(title: string, ...content: Child[]): HTMLDialogElement {
 export function entry(label: string, verb: string, act: (text: string) => Promise<unknown>): HTMLElement {
   const input = h("input", { placeholder: label, ariaLabel: label, required: true, maxLength: 200 });
   const problem = h("p", { className: "problem", role: "alert" });
-  const form = h("form", {}, h("div", "row", input, h("button", "primary", verb)), problem);
+  const submit = h("button", "primary", verb);
+  const form = h("form", {}, h("div", "row", input, submit), problem);
   form.onsubmit = (event) => {
     event.preventDefault();
-    act(input.value.trim()).then(
-      () => (problem.textContent = input.value = ""),
-      (error) => (problem.textContent = messageOf(error)),
-    );
+    submit.disabled = true;
+    void act(input.value.trim())
+      .then(
+        () => (problem.textContent = input.value = ""),
+        (error) => (problem.textContent = messageOf(error)),
+      )
+      .finally(() => (submit.disabled = false));
   };
   return form;
 }
@@ -90,7 +109,8 @@ export function entry(label: string, verb: string, act: (text: string) => Promis
 export function toast(text: string): void {
   document.querySelector(".toast")?.remove();
   const element = h("div", { className: "toast", role: "alert" }, text);
-  document.body.append(element);
+  // A dialog covers all else.
+  (document.querySelector("dialog[open]") ?? document.body).append(element);
   setTimeout(() => element.remove(), 3000 + 40 * text.length);
 }
 

@@ -10,10 +10,22 @@ import { label } from "./views/label";
 import { map } from "./views/map";
 import { progress } from "./views/progress";
 import { readers } from "./views/readers";
+import { results } from "./views/results";
 import { disputes, grid, review, similar } from "./views/sheets";
 import { slides } from "./views/slides";
 
-const SCREENS: Record<string, Screen> = { label, grid, slides, map, review, progress, readers, similar, disputes };
+const SCREENS: Record<string, Screen> = {
+  label,
+  grid,
+  slides,
+  map,
+  review,
+  progress,
+  results,
+  readers,
+  similar,
+  disputes,
+};
 const TABS = {
   label: "Label",
   grid: "Grid",
@@ -21,6 +33,7 @@ const TABS = {
   map: "Map",
   review: "Review",
   progress: "Progress",
+  results: "Results",
   readers: "Readers",
 };
 const KEYS = {
@@ -93,7 +106,7 @@ async function start(): Promise<void> {
   if (isLocked) return;
 
   let isConnected = true;
-  const tabs = Object.entries(TABS).filter(([name]) => session.isOwner || name !== "readers");
+  const tabs = Object.entries(TABS).filter(([name]) => session.isOwner || !["results", "readers"].includes(name));
   const links = tabs.map(([name, title]) =>
     h("a", { href: `#/${name}`, onclick: (event) => event.detail && (event.target as HTMLElement).blur() }, title),
   );

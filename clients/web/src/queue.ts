@@ -20,7 +20,7 @@ const MOST_AHEAD = 40;
 const RETRY_MS = 1500;
 
 export class Queue {
-  reads: Read[] = JSON.parse(sessionStorage.getItem(`queue ${session.key}`) ?? "[]");
+  reads: Read[];
   /** Why the last request brought nothing: a failure, or "" if the pool has no more. */
   dry?: string;
 
@@ -31,7 +31,17 @@ export class Queue {
   private answeringMs = 700;
   private lastAnswerAt = 0;
 
-  constructor(private readonly changed: () => void) {}
+  private readonly storageKey: string;
+
+  constructor(
+    private readonly name: string,
+    private readonly changed: () => void,
+  ) {
+    // What was waiting may belong to a case that has been held out since.
+    const cases = Object.values(session.status.held_out).map((each) => each.cases);
+    this.storageKey = `queue ${session.key} ${name} ${cases}`;
+    this.reads = JSON.parse(sessionStorage.getItem(this.storageKey) ?? "[]");
+  }
 
   advance(): void {
     const now = performance.now();
@@ -57,7 +67,7 @@ export class Queue {
     // The one on show stays, as an answer is taken even after its lease has ended.
     this.reads = this.reads.filter((read, position) => !position || Date.now() - read.leasedAt < LEASE_MS);
     this.changed();
-    sessionStorage.setItem(`queue ${session.key}`, JSON.stringify(this.reads.map(bare)));
+    sessionStorage.setItem(this.storageKey, JSON.stringify(this.reads.map(bare)));
     for (const read of this.reads.filter((read) => !(read.picture || read.failure))) {
       if (this.fetching.size < 2 && !this.fetching.has(read)) void this.fetchPicture(read);
     }
@@ -72,7 +82,7 @@ export class Queue {
     // A restarted server has forgotten its leases, and does not know the answers that are still on their way.
     const [unsent, waiting] = [outbox.pendingPatches(), this.reads.map((read) => read.id)];
     try {
-      const offered = await post<Patch[]>("reads", { count });
+      const offered = await post<Patch[]>("reads", { count, queue: this.name });
       const known = new Set([...unsent, ...waiting, ...this.reads.map((read) => read.id)].map(withoutTicket));
       const added = offered.filter((patch) => !known.has(withoutTicket(patch.id)));
       this.reads.push(...added.map((patch) => ({ ...patch, leasedAt: start })));

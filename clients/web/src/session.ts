@@ -13,7 +13,15 @@ interface Session {
   isOwner: boolean;
   key: string;
   classes: { name: string; colour: string }[];
-  status: { images: number; patches: number; answered: number; disputed: number; counts: Tally; own_counts: Tally };
+  status: {
+    images: number;
+    patches: number;
+    answered: number;
+    disputed: number;
+    counts: Tally;
+    own_counts: Tally;
+    held_out: Record<string, { cases: number; patches: number; answered: number }>;
+  };
   running: string[];
 }
 

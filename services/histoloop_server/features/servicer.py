@@ -12,13 +12,13 @@ import grpc
 import numpy as np
 from PIL import Image
 
-from histoloop.errors import UnreadableFile
+from histoloop.errors import InvalidInput, UnreadableFile
 from histoloop.transport.tensors import pack, unpack
 from histoloop.v1 import features_pb2 as pb
 from histoloop.v1 import features_pb2_grpc as rpc
 from histoloop.v1 import resources_pb2 as resources
 from histoloop_server.features.embedding import embed, embed_pictures
-from histoloop_server.features.encoders.bundle import MANIFEST, Choice, Manifest
+from histoloop_server.features.encoders.bundle import MANIFEST, Choice, Manifest, file_digest
 from histoloop_server.features.encoders.preparation import prepare
 from histoloop_server.features.encoders.runtimes import Runtime, load_runtime, onnx_device
 from histoloop_server.features.images import files, grid
@@ -64,24 +64,21 @@ class FeaturesServicer(rpc.FeaturesServiceServicer):
             model_args,
         )
         folder, manifest = prepare(choice, asked.hub_token)
-        for name in [*manifest.files, MANIFEST]:
-            if not self._store.exists(key := f"encoders/{manifest.id}/{name}"):
-                with (folder / name).open("rb") as file:
-                    self._store.write(key, file)
-        # Images are about to come. If loading fails, it fails again for them, and they report it.
-        self._embedding.threads.submit(self._runtime, manifest.id)
-        return pb.PrepareEncoderResponse(
-            encoder=resources.Encoder(
-                id=manifest.id,
-                name=manifest.name,
-                runtime=manifest.runtime,
-                precision=manifest.precision,
-                input_px=manifest.preprocessing.input_px,
-                dimensions=len(manifest.reference[0]),
-                licence=manifest.licence,
-                warnings=manifest.warnings,
-            )
-        )
+        return pb.PrepareEncoderResponse(encoder=self._keep(folder, manifest))
+
+    def AdoptEncoder(self, request: pb.AdoptEncoderRequest, context: Context) -> pb.AdoptEncoderResponse:
+        folder, manifest = self._bundle(request.folder_key)
+        if any(file_digest(folder / name) != expected for name, expected in manifest.files.items()):
+            raise InvalidInput("Its encoder's files are not the ones that it was made with.")
+        load_runtime(folder, manifest)
+        return pb.AdoptEncoderResponse(encoder=self._keep(folder, manifest))
+
+    def ExportEncoder(self, request: pb.ExportEncoderRequest, context: Context) -> pb.ExportEncoderResponse:
+        from histoloop_server.features.encoders.graph import encoder_graph
+
+        graph = encoder_graph(*self._bundle(f"encoders/{request.encoder_id}"))
+        self._store.write(request.graph_key, graph.SerializeToString())
+        return pb.ExportEncoderResponse()
 
     def ProbeFiles(self, request: pb.ProbeFilesRequest, context: Context) -> pb.ProbeFilesResponse:
         response = pb.ProbeFilesResponse()
@@ -160,9 +157,30 @@ class FeaturesServicer(rpc.FeaturesServiceServicer):
             return self._loaded(encoder_id)
 
     def _load(self, encoder_id: str) -> Runtime:
-        manifest = Manifest.from_json(self._store.read(f"encoders/{encoder_id}/{MANIFEST}"))
-        paths = [self._store.local_path(f"encoders/{encoder_id}/{name}") for name in [MANIFEST, *manifest.files]]
-        return load_runtime(paths[0].parent, manifest)
+        return load_runtime(*self._bundle(f"encoders/{encoder_id}"))
+
+    def _bundle(self, folder_key: str) -> tuple[Path, Manifest]:
+        manifest = Manifest.from_json(self._store.read(f"{folder_key}/{MANIFEST}"))
+        paths = [self._store.local_path(f"{folder_key}/{name}") for name in [MANIFEST, *manifest.files]]
+        return paths[0].parent, manifest
+
+    def _keep(self, folder: Path, manifest: Manifest) -> resources.Encoder:
+        for name in [*manifest.files, MANIFEST]:
+            if not self._store.exists(key := f"encoders/{manifest.id}/{name}"):
+                with (folder / name).open("rb") as file:
+                    self._store.write(key, file)
+        # Images are about to come. If loading fails, it fails again for them, and they report it.
+        self._embedding.threads.submit(self._runtime, manifest.id)
+        return resources.Encoder(
+            id=manifest.id,
+            name=manifest.name,
+            runtime=manifest.runtime,
+            precision=manifest.precision,
+            input_px=manifest.preprocessing.input_px,
+            dimensions=len(manifest.reference[0]),
+            licence=manifest.licence,
+            warnings=manifest.warnings,
+        )
 
 
 def _regions(regions: Iterable[pb.Regions]) -> list[Regions]:

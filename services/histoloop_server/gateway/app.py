@@ -9,7 +9,7 @@ from fastapi.staticfiles import StaticFiles
 
 from histoloop import errors
 from histoloop.client import Client
-from histoloop_server.gateway import labelling, overview, owning, viewing
+from histoloop_server.gateway import labelling, overview, owning, results, viewing
 from histoloop_server.gateway.access import Forbidden, logins
 from histoloop_server.gateway.guard import Guard
 
@@ -31,7 +31,7 @@ def create_app(client: Client, codes: dict[str, str]) -> FastAPI:
         raise errors.SetupError("The labelling page has not been built. Install histoloop with pip, which builds it.")
     app = FastAPI(openapi_url=None)
     app.state.client, app.state.codes = client, codes
-    for router in (logins, labelling.router, viewing.router, overview.router, owning.router):
+    for router in (logins, labelling.router, viewing.router, overview.router, owning.router, results.router):
         app.include_router(router, prefix="/api")
     app.mount("/", StaticFiles(directory=_PAGE, html=True))
     app.add_exception_handler(errors.Error, _refusal)

@@ -33,8 +33,8 @@ class Undoing(BaseModel):
 
 
 @router.post("/reads")
-def reads(reader: AnyReader, count: Count) -> list[Json]:
-    return placed(reader.project, ({"id": patch.id} for patch in reader.project.next_reads(count)))
+def reads(reader: AnyReader, count: Count, queue: Annotated[str, Body()] = "training") -> list[Json]:
+    return placed(reader.project, ({"id": patch.id} for patch in reader.project.next_reads(count, queue=queue)))
 
 
 @router.post("/suggestions")

@@ -38,6 +38,7 @@ def jobs(reader: AnyReader, client: Workspace) -> list[Json]:
             asdict(job)
             | {
                 "error": job.error if reader.is_owner else "",
+                "warning": job.warning if reader.is_owner else "",
                 "failures": [f"{each.source}: {each.message}" for each in failures],
             }
         )

@@ -1,17 +1,16 @@
 """The routes that only a project's owner may use."""
 
 import shutil
-import tempfile
 from collections import defaultdict
 from pathlib import Path
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Body
 from fastapi.responses import FileResponse
-from starlette.background import BackgroundTask
 
 from histoloop.errors import InvalidInput
 from histoloop_server.gateway.access import Owner
+from histoloop_server.gateway.downloads import download
 from histoloop_server.gateway.places import Json, placed
 
 router = APIRouter()
@@ -62,8 +61,9 @@ def export(
     format: Annotated[Literal["csv", "parquet", "geojson", "folders"], Body()],
 ) -> FileResponse:
     """A table is one file, and every other format a ZIP."""
-    folder, is_table = Path(tempfile.mkdtemp()), format in ("csv", "parquet")
-    try:
+    is_table = format in ("csv", "parquet")
+
+    def write(folder: Path) -> Path:
         path = folder / (f"{what}.{format}" if is_table else what)
         if what == "predictions":
             (job := owner.project.predict()).finish(progress=False)
@@ -72,8 +72,6 @@ def export(
             written = owner.project.export_labels(path, format, consensus=what == "consensus")
         if not written:
             raise InvalidInput("There is nothing to export yet. Label some patches first.")
-        file = path if is_table else Path(shutil.make_archive(str(path), "zip", path))
-    except BaseException:
-        shutil.rmtree(folder)
-        raise
-    return FileResponse(file, filename=file.name, background=BackgroundTask(shutil.rmtree, folder))
+        return path if is_table else Path(shutil.make_archive(str(path), "zip", path))
+
+    return download(write)

@@ -1,5 +1,7 @@
 """Trains an extractor and its head together."""
 
+import copy
+
 import numpy as np
 import torch
 from torch import nn
@@ -62,6 +64,9 @@ class TrainedClassifier:
             return self._classifier.extractor.forward(as_pictures(patches[rows], self._device))
 
         return in_blocks(block, len(patches), self._side_px)
+
+    def extractor_on_cpu(self) -> nn.Module:
+        return copy.deepcopy(self._classifier.extractor).cpu()
 
     def posterior(self) -> Posterior:
         with seeded(self._course.seed, self._device):

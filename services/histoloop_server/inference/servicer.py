@@ -10,6 +10,7 @@ from histoloop.transport.tensors import pack, unpack
 from histoloop.v1 import inference_pb2 as pb
 from histoloop.v1 import inference_pb2_grpc as rpc
 from histoloop_server.discrimination import Schedule
+from histoloop_server.inference import slide_model
 from histoloop_server.inference.heads import fit_head
 from histoloop_server.inference.heads.posterior import Posterior, TrainingSet
 from histoloop_server.inference.inspection import cross_validated, laid_out
@@ -92,6 +93,27 @@ class InferenceServicer(rpc.InferenceServiceServicer):
         if not self._store.exists(request.places_key):
             write_arrays(self._store, request.places_key, {"places": laid_out(unpack(request.vectors))})
         return pb.LayOutResponse(places=pack(read_arrays(self._store, request.places_key)["places"]))
+
+    def FitSlideModel(self, request: pb.FitSlideModelRequest, context: Context) -> pb.FitSlideModelResponse:
+        features, targets = unpack(request.features), unpack(request.labels)
+        return pb.FitSlideModelResponse(
+            weights=pack(slide_model.fit(features, targets, int(targets.max()) + 1)),
+            probabilities=pack(slide_model.cross_validated(features, targets, unpack(request.cases))),
+        )
+
+    def ExportHead(self, request: pb.ExportHeadRequest, context: Context) -> pb.ExportHeadResponse:
+        from histoloop_server.graphs import joined
+        from histoloop_server.inference.graph import OUTPUTS, head_graph
+
+        graph = head_graph(self._head(request.head_key), request.class_count)
+        if request.HasField("classifier"):
+            from histoloop_server.inference.extractor_graph import extractor_graph
+
+            recipe = ClassifierRecipe(**json.loads(request.classifier.recipe_json))
+            extractor = self._classifiers[request.classifier].extractor_on_cpu()
+            graph = joined([*extractor_graph(extractor, recipe), graph], OUTPUTS)
+        self._store.write(request.graph_key, graph.SerializeToString())
+        return pb.ExportHeadResponse()
 
     @cached_property
     def _classifiers(self) -> "StoredNetworks[ClassifierRecipe, TrainedClassifier]":

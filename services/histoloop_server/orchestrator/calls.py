@@ -1,9 +1,11 @@
 """What the parts of the public API's servicer share."""
 
 import uuid
+from collections.abc import Callable
 
 import grpc
 
+from histoloop.errors import Timeout
 from histoloop.v1 import resources_pb2 as resources
 from histoloop_server.orchestrator import messages, projects
 from histoloop_server.orchestrator.jobs import records
@@ -44,3 +46,13 @@ class Calls:
 def once(request_id: str) -> str:
     """A request without an id is never taken for a repeat."""
     return request_id or uuid.uuid4().hex
+
+
+def while_wanted(context: Context) -> Callable[[], None]:
+    """For a long call to ask between its steps."""
+
+    def go_on() -> None:
+        if not context.is_active():
+            raise Timeout("The caller has stopped waiting.")
+
+    return go_on

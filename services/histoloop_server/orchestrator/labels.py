@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -30,6 +30,8 @@ class Event(NamedTuple):
     annotator: str
     answer: Answer
     purpose: Purpose
+    suggested: bool
+    at: float
 
     @property
     def author(self) -> str:
@@ -51,13 +53,25 @@ class Labels:
     """A project's answers as of one event.
 
     Attributes:
-        events: How many there have been, which numbers the round.
+        log: Every event's id and patch, even an undoing's.
         live: The answers that have not been taken back, oldest first.
     """
 
-    last_event: int
-    events: int
+    log: Sequence[tuple[int, PatchId]]
     live: Sequence[Event]
+
+    @property
+    def last_event(self) -> int:
+        return self.log[-1][0] if self.log else 0
+
+    @property
+    def events(self) -> int:
+        """How many there have been, which numbers the round."""
+        return len(self.log)
+
+    def about(self, patches: Container[PatchId]) -> "Labels":
+        """As if no other had ever been answered."""
+        return Labels([each for each in self.log if each[1] in patches], [e for e in self.live if e.patch in patches])
 
     @cached_property
     def standing(self) -> dict[tuple[PatchId, str], Event]:
@@ -92,15 +106,26 @@ class Labels:
 
 def read(connection: sa.Connection, project_id: str) -> Labels:
     events = schema.label_events.c
-    wanted = [events[name] for name in ("id", "undoes", "annotator", "kind", "class_id", "purpose", *PatchId._fields)]
-    rows = connection.execute(sa.select(*wanted).filter_by(project_id=project_id).order_by(events.id)).all()
-    undone = {row.undoes for row in rows}
+    names = (
+        "id",
+        "undoes",
+        "annotator",
+        "kind",
+        "class_id",
+        "purpose",
+        "suggestion_shown",
+        "created_at",
+        *PatchId._fields,
+    )
+    query = sa.select(*(events[name] for name in names)).filter_by(project_id=project_id).order_by(events.id)
+    rows = connection.execute(query).all()
+    undone, log = {row[1] for row in rows}, [(row[0], PatchId(*row[8:])) for row in rows]
     live = [
-        Event(event, PatchId(*patch), annotator, kind if class_id is None else class_id, purpose)
-        for event, _, annotator, kind, class_id, purpose, *patch in rows
+        Event(event, patch, annotator, kind if class_id is None else class_id, purpose, suggested, at)
+        for (event, patch), (_, _, annotator, kind, class_id, purpose, suggested, at, *_) in zip(log, rows, strict=True)
         if kind != _UNDO and event not in undone
     ]
-    return Labels(rows[-1].id if rows else 0, len(rows), live)
+    return Labels(log, live)
 
 
 def request_of(project_id: str, annotator: str, receipt: str) -> str:

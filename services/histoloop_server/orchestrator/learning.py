@@ -81,6 +81,11 @@ class Learning:
             AutoencoderRecipe(**record["autoencoder"]),
         )
 
+    def wishes(self) -> Wishes:
+        """Those that give the same again."""
+        own = vars(self.classifier) if self.classifier and not self.joint else {}
+        return Wishes(self.learner, own, self.augment, vars(self.gan), vars(self.autoencoder))
+
     @property
     def learner(self) -> str:
         return "end-to-end" if self.classifier else "frozen"

@@ -21,6 +21,9 @@ class Holder:
     annotator: str
     client_id: str
 
+    def is_same_reader(self, other: "Holder") -> bool:
+        return (self.client_id, self.annotator) == (other.client_id, other.annotator)
+
 
 def active(connection: sa.Connection, project_id: str) -> dict[PatchId, Holder]:
     """Oldest first."""

@@ -11,7 +11,7 @@ from histoloop.errors import InvalidInput
 from histoloop.image_names import is_dicom
 from histoloop.records import ManifestReport
 from histoloop.slide_names import name_key, name_keys, path_keys, shared_root
-from histoloop_server.orchestrator import images
+from histoloop_server.orchestrator import cases, images, projects
 from histoloop_server.orchestrator.cut import checked_mpp
 from histoloop_server.orchestrator.database import schema
 from histoloop_server.orchestrator.database.engine import chunks
@@ -83,6 +83,8 @@ def update(connection: sa.Connection, project_id: str, rows: Sequence[Row]) -> N
     for row in rows:
         if row.mpp:
             checked_mpp(row.mpp)
+    cases.pin_images(connection, project_id)
+    projects.touch_pool(connection, project_id)
     pooled = images.every(connection, project_id)
     # A slide's earlier row goes, even if it spelt the name another way.
     replaced = [image.row_key for image in pooled if given.row_of(image.file.path)]

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, cast
 
 from google.protobuf import json_format
@@ -56,9 +56,7 @@ def project(value: Project) -> pb.Project:
         strategy_options_json=json.dumps(value.strategy_options),
         learner=learning.learner,
         augment=learning.augment,
-        learner_options_json=json.dumps(
-            vars(learning.classifier) if learning.classifier and not learning.joint else {}
-        ),
+        learner_options_json=json.dumps(learning.wishes().learner_options),
         gan_options_json=json.dumps(vars(learning.gan)),
         autoencoder_options_json=json.dumps(vars(learning.autoencoder)),
         encoder=pb.Encoder(**value.encoder),
@@ -66,27 +64,20 @@ def project(value: Project) -> pb.Project:
         mpp=value.mpp,
         seed=value.seed,
         quality_control=value.quality_control,
+        order=[value.classes[target] for target in value.order],
     )
 
 
-def patch(
-    patch_id: PatchId, source: str, predicted: str | None = None, scores: Mapping[str, float] | None = None
-) -> pb.Patch:
+def patch(patch_id: PatchId, source: str) -> pb.Patch:
     _, x, y, width, height = patch_id
-    return pb.Patch(
-        id=str(patch_id),
-        source=source,
-        x=x,
-        y=y,
-        width=width,
-        height=height,
-        predicted=predicted or "",
-        scores=scores,
-    )
+    return pb.Patch(id=str(patch_id), source=source, x=x, y=y, width=width, height=height)
 
 
-def scored(patches: Iterable[ScoredPatch]) -> list[pb.Patch]:
-    return [patch(each.id, each.source, each.predicted, each.scores) for each in patches]
+def scored(patches: Iterable[ScoredPatch]) -> Iterator[pb.Patch]:
+    for each in patches:
+        message = patch(each.id, each.source)
+        message.MergeFrom(pb.Patch(predicted=each.predicted or "", scores=each.scores, model=each.model))
+        yield message
 
 
 def stored_region(store: ObjectStore, project_id: str, region: pb.Region) -> str:
@@ -109,7 +100,7 @@ def manifest_rows(store: ObjectStore, project_id: str, given: Iterable[pb.Manife
     ]
 
 
-def image(value: Image, cut: Cut, row: Row | None = None) -> pb.Image:
+def image(value: Image, cut: Cut, row: Row | None = None, split: str = "") -> pb.Image:
     file, (patch_width, patch_height) = value.file, cut.cell(value.file)
     return pb.Image(
         id=file.id,
@@ -125,6 +116,7 @@ def image(value: Image, cut: Cut, row: Row | None = None) -> pb.Image:
         has_region=bool(value.region_key),
         row=pb.ManifestRow(**{name: cell for name, cell in vars(row).items() if name != "region_key"}) if row else None,
         dicom_json=file.dicom_json,
+        split=split,
     )
 
 
@@ -139,6 +131,7 @@ def job(value: Job, project_name: str) -> pb.Job:
         files_failed=value.files_failed,
         patches=value.patches + value.partial_patches,
         error=value.error,
+        warning=value.warning,
     )
 
 

@@ -79,5 +79,14 @@ def parquet_of(table: "pa.Table") -> bytes:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    pq.write_table(table, sink := pa.BufferOutputStream(), use_dictionary=["source", "label"])
+    pq.write_table(
+        table, sink := pa.BufferOutputStream(), use_dictionary=["source", "label", "doubt", "model", "model_id"]
+    )
     return bytes(sink.getvalue())
+
+
+def table_of(rows: Sequence[Sequence[object]], kinds: dict[str, str]) -> "pa.Table":
+    """`kinds` has each column's name and Arrow type."""
+    import pyarrow as pa
+
+    return pa.Table.from_pylist([dict(zip(kinds, row, strict=True)) for row in rows], pa.schema(kinds.items()))

@@ -53,10 +53,20 @@ class Project:
     quality_control: bool
     second_share: float
     repeat_share: float
+    order: Sequence[int]
+    cases_by: str
     pool_version: int
     created_at: float
     classes: tuple[str, ...]
     colours: tuple[str, ...]
+
+    @classmethod
+    def from_record(cls, record: Mapping[str, Any]) -> "Project":
+        own = {
+            "learning": Learning.from_record(record["learning"]),
+            **{n: tuple(record[n]) for n in ("classes", "colours")},
+        }
+        return cls(**{**record, **own})
 
     @property
     def cut(self) -> Cut:
@@ -126,6 +136,16 @@ def create(
         return by_id(connection, project_id)
 
 
+def create_like(database: Database, request_id: str, other: Project, name: str) -> Project:
+    same = {field: getattr(other, field) for field in Settings.__dataclass_fields__ if field not in ("name", "wishes")}
+    project = create(
+        database, request_id, Settings(name, wishes=other.learning.wishes(), **same), lambda _: other.encoder
+    )
+    with database.write() as connection:
+        order_classes(connection, project, [other.classes[target] for target in other.order])
+    return project
+
+
 def delete(database: Database, store: ObjectStore, request_id: str, name: str) -> None:
     with database.write() as connection:
         if is_repeat(connection, request_id):
@@ -176,11 +196,23 @@ def rename_class(database: Database, request_id: str, project_name: str, name: s
                 raise NotFound(f"There is no class {name!r}. The classes are: {', '.join(project.classes)}.")
             if project.strategy_options.get("normal_class") == name:
                 options = {**project.strategy_options, "normal_class": new_name}
-                connection.execute(schema.projects.update().filter_by(id=project.id).values(strategy_options=options))
+                update(connection, project.id, strategy_options=options)
             _check_class(new_name, [other for other in project.classes if other != name])
             connection.execute(
                 schema.classes.update().filter_by(project_id=project.id, name=name).values(name=new_name)
             )
+
+
+def order_classes(connection: sa.Connection, project: Project, names: Sequence[str]) -> None:
+    if len(names) == 1 or len(set(names) & set(project.classes)) < len(names):
+        raise InvalidInput(
+            f"{list(names)} is not an order. Give two or more, once each, of: {', '.join(project.classes)}."
+        )
+    update(connection, project.id, order=[project.classes.index(name) for name in names])
+
+
+def update(connection: sa.Connection, project_id: str, **values: object) -> None:
+    connection.execute(schema.projects.update().filter_by(id=project_id).values(values))
 
 
 def set_shares(connection: sa.Connection, project_id: str, second: float, repeat: float) -> None:
@@ -189,14 +221,11 @@ def set_shares(connection: sa.Connection, project_id: str, second: float, repeat
             f"Second reads of {second:.0%} and repeats of {repeat:.0%} cannot be. Give shares that are not negative, "
             "and together at most the whole."
         )
-    connection.execute(
-        schema.projects.update().filter_by(id=project_id).values(second_share=second, repeat_share=repeat)
-    )
+    update(connection, project_id, second_share=second, repeat_share=repeat)
 
 
 def touch_pool(connection: sa.Connection, project_id: str) -> None:
-    table = schema.projects
-    connection.execute(table.update().filter_by(id=project_id).values(pool_version=table.c.pool_version + 1))
+    update(connection, project_id, pool_version=schema.projects.c.pool_version + 1)
 
 
 def _check_class(name: str, others: Sequence[str]) -> None:
@@ -217,5 +246,6 @@ def _insert_class(connection: sa.Connection, project_id: str, position: int, nam
 
 def _project(connection: sa.Connection, row: sa.Row[Any]) -> Project:
     classes = connection.execute(sa.select(schema.classes).filter_by(project_id=row.id).order_by("id")).all()
-    values: dict[str, Any] = row._asdict() | {"learning": Learning.from_record(row.learning)}
-    return Project(**values, classes=tuple(c.name for c in classes), colours=tuple(c.colour for c in classes))
+    return Project.from_record(
+        row._asdict() | {"classes": [c.name for c in classes], "colours": [c.colour for c in classes]}
+    )

@@ -3,6 +3,7 @@
 import contextlib
 import threading
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import asdict
 from typing import Any, TypeVar
 
 import grpc
@@ -14,9 +15,13 @@ from histoloop.v1 import resources_pb2 as resources
 from histoloop.version import __version__
 from histoloop_server.orchestrator import images, imports, labels, leases, manifest, messages, projects
 from histoloop_server.orchestrator.calls import Context, once
+from histoloop_server.orchestrator.cases import Cases
 from histoloop_server.orchestrator.cut import Cut, checked_scale
 from histoloop_server.orchestrator.database.engine import is_repeat
-from histoloop_server.orchestrator.jobs import records, results
+from histoloop_server.orchestrator.frozen import records as frozen
+from histoloop_server.orchestrator.frozen.predictor import Predictor
+from histoloop_server.orchestrator.frozen.servicer import ModelCalls
+from histoloop_server.orchestrator.jobs import predicting, records, results
 from histoloop_server.orchestrator.jobs.runner import Jobs
 from histoloop_server.orchestrator.learning import Learning
 from histoloop_server.orchestrator.loop import answers, batches
@@ -28,6 +33,7 @@ from histoloop_server.orchestrator.presence import Presence
 from histoloop_server.orchestrator.reading.servicer import ReadingCalls
 from histoloop_server.orchestrator.retirement import retire_paths
 from histoloop_server.orchestrator.strategies import STRATEGIES
+from histoloop_server.orchestrator.study.servicer import StudyCalls
 from histoloop_server.orchestrator.tickets import purpose_of
 from histoloop_server.orchestrator.training import gallery
 from histoloop_server.orchestrator.workers.features import overview_key
@@ -40,7 +46,7 @@ _MOST_PICTURES = 64
 _LONGEST_WAIT_S = 10
 
 
-class OrchestratorServicer(ReadingCalls, rpc.OrchestratorServiceServicer):
+class OrchestratorServicer(ReadingCalls, StudyCalls, ModelCalls, rpc.OrchestratorServiceServicer):
     def __init__(self, workspace: Workspace, states: ProjectStates, jobs: Jobs, presence: Presence) -> None:
         super().__init__(workspace, states, jobs)
         self._presence = presence
@@ -112,7 +118,7 @@ class OrchestratorServicer(ReadingCalls, rpc.OrchestratorServiceServicer):
             return pb.ListProjectsResponse(projects=map(messages.project, projects.every(connection)))
 
     def GetProjectStatus(self, request: pb.GetProjectStatusRequest, context: Context) -> pb.GetProjectStatusResponse:
-        return pb.GetProjectStatusResponse(**vars(answers.status(self._state(request.project), request.annotator)))
+        return pb.GetProjectStatusResponse(**asdict(answers.status(self._state(request.project), request.annotator)))
 
     def AddClass(self, request: pb.AddClassRequest, context: Context) -> pb.AddClassResponse:
         projects.add_class(self._database, once(request.request_id), request.project, request.name)
@@ -121,6 +127,11 @@ class OrchestratorServicer(ReadingCalls, rpc.OrchestratorServiceServicer):
     def RenameClass(self, request: pb.RenameClassRequest, context: Context) -> pb.RenameClassResponse:
         projects.rename_class(self._database, once(request.request_id), request.project, request.name, request.new_name)
         return pb.RenameClassResponse()
+
+    def OrderClasses(self, request: pb.OrderClassesRequest, context: Context) -> pb.OrderClassesResponse:
+        with self._database.write() as connection:
+            projects.order_classes(connection, projects.by_name(connection, request.project), request.names)
+        return pb.OrderClassesResponse()
 
     def SetManifest(self, request: pb.SetManifestRequest, context: Context) -> pb.SetManifestResponse:
         project = self._project(request.project)
@@ -138,7 +149,8 @@ class OrchestratorServicer(ReadingCalls, rpc.OrchestratorServiceServicer):
         start, project = position_of(request.page_token), self._project(request.project)
         with self._database.read() as connection:
             found, rows = images.every(connection, project.id, start, _PAGE + 1), manifest.read(connection, project.id)
-        page = [messages.image(image, project.cut, rows.get(image.row_key)) for image in found[:_PAGE]]
+            cases = Cases(connection, project.id)
+        page = [messages.image(i, project.cut, rows.get(i.row_key), cases.split(i.file.id)) for i in found[:_PAGE]]
         return pb.ListImagesResponse(images=page, next_page_token=next_token(start + _PAGE, start + len(found)))
 
     def RetireImages(self, request: pb.RetireImagesRequest, context: Context) -> pb.RetireImagesResponse:
@@ -152,7 +164,10 @@ class OrchestratorServicer(ReadingCalls, rpc.OrchestratorServiceServicer):
         return pb.AddImagesResponse(job=self._submit("add", request))
 
     def Predict(self, request: pb.PredictRequest, context: Context) -> pb.PredictResponse:
-        return pb.PredictResponse(job=self._submit("predict", request))
+        with self._database.read() as connection:
+            project = projects.by_name(connection, request.project)
+            predictor = frozen.by_name(connection, project.id, request.model).predictor if request.model else None
+        return pb.PredictResponse(job=self._submit("predict", request, predictor))
 
     def Embed(self, request: pb.EmbedRequest, context: Context) -> pb.EmbedResponse:
         if request.project:
@@ -196,7 +211,10 @@ class OrchestratorServicer(ReadingCalls, rpc.OrchestratorServiceServicer):
         return pb.ResumeJobResponse(job=self._job(self._jobs.resume(once(request.request_id), request.job_id)))
 
     def ReadJobResult(self, request: pb.ReadJobResultRequest, context: Context) -> pb.ReadJobResultResponse:
-        parquet, token = results.read_page(self._workspace, self._jobs.get(request.job_id), request.page_token)
+        job = self._jobs.get(request.job_id)
+        if request.summary:
+            return pb.ReadJobResultResponse(parquet=predicting.read_summary(self._workspace, job, request.summary))
+        parquet, token = results.read_page(self._workspace, job, request.page_token)
         return pb.ReadJobResultResponse(parquet=parquet, next_page_token=token)
 
     def ReadOverview(self, request: pb.ReadOverviewRequest, context: Context) -> pb.ReadOverviewResponse:
@@ -269,7 +287,7 @@ class OrchestratorServicer(ReadingCalls, rpc.OrchestratorServiceServicer):
 
     def ListPatches(self, request: pb.ListPatchesRequest, context: Context) -> pb.ListPatchesResponse:
         start, snapshot = position_of(request.page_token), self._state(request.project).snapshot()
-        rows = snapshot.pool.in_reading_order(request.image_id)
+        rows = snapshot.pools.whole.in_reading_order(request.image_id)
         parquet = snapshot.listing(rows[start : start + _LARGE_PAGE])
         return pb.ListPatchesResponse(parquet=parquet, next_page_token=next_token(start + _LARGE_PAGE, len(rows)))
 
@@ -317,11 +335,14 @@ class OrchestratorServicer(ReadingCalls, rpc.OrchestratorServiceServicer):
             return response(training=self._training(state))
 
     def _submit(
-        self, kind: records.Kind, request: pb.AddImagesRequest | pb.PredictRequest | pb.EmbedRequest
+        self,
+        kind: records.Kind,
+        request: pb.AddImagesRequest | pb.PredictRequest | pb.EmbedRequest,
+        predictor: Predictor | None = None,
     ) -> resources.Job:
         project = self._project(request.project)
         sources = messages.sources(self._workspace.store, project.id, request.sources)
-        return self._job(self._jobs.submit(once(request.request_id), kind, project.id, sources, project.cut))
+        return self._job(self._jobs.submit(once(request.request_id), kind, project.id, sources, project.cut, predictor))
 
     def _images(
         self, request: pb.ReadOverviewRequest | pb.ReadPatchesRequest, image_ids: list[str]

@@ -10,8 +10,8 @@ from typing import Literal
 from histoloop.errors import InvalidInput
 from histoloop_server.orchestrator.patch_id import PatchId
 
-Purpose = Literal["training", "second", "repeat", "adjudication"]
-_READS: tuple[Purpose, ...] = ("training", "second", "repeat")
+Purpose = Literal["training", "validation", "test", "second", "repeat", "adjudication"]
+_READS: tuple[Purpose, ...] = ("training", "validation", "test", "second", "repeat")
 _NONCE_BYTES = 4
 
 

@@ -6,6 +6,8 @@ import numpy as np
 from histoloop_server.arrays import Floats, Integers
 
 DEVICE = "cpu"
+# Between unit vectors, this is within rounding of no distance.
+SAME_POINT = 3e-3
 
 
 def nearest(queries: Floats, reference: Floats, k: int) -> tuple[Floats, Integers]:
@@ -18,7 +20,7 @@ def nearest(queries: Floats, reference: Floats, k: int) -> tuple[Floats, Integer
 def nearest_others(queries: Floats, reference: Floats, k: int) -> tuple[Floats, Integers]:
     """As `nearest`, for unit vectors, but a query that is itself a reference row is not its own neighbour."""
     distances, rows = nearest(queries, reference, k + 1)
-    columns = np.arange(k) + (distances[:, :1] < 3e-3)
+    columns = np.arange(k) + (distances[:, :1] < SAME_POINT)
     return np.take_along_axis(distances, columns, 1), np.take_along_axis(rows, columns, 1)
 
 

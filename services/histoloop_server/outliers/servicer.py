@@ -13,6 +13,7 @@ from histoloop.v1.tensor_pb2 import StoredRows
 from histoloop_server.arrays import Floats
 from histoloop_server.outliers import neighbours
 from histoloop_server.outliers.coverage import cover
+from histoloop_server.outliers.familiarity import Familiarity
 from histoloop_server.outliers.lof import LocalOutlierFactor
 from histoloop_server.outliers.space import Space
 from histoloop_server.serving.points import pack_points
@@ -33,6 +34,7 @@ class OutliersServicer(rpc.OutliersServiceServicer):
     def __init__(self, store: ObjectStore) -> None:
         self._store = store
         self._space = lru_cache(maxsize=8)(lambda key: Space(**read_arrays(store, key)))
+        self._familiarity = lru_cache(maxsize=4)(lambda key: Familiarity(**read_arrays(store, key)))
 
     def GetOutliersDevice(self, request: pb.GetOutliersDeviceRequest, context: Context) -> pb.GetOutliersDeviceResponse:
         return pb.GetOutliersDeviceResponse(device=neighbours.DEVICE)
@@ -70,6 +72,25 @@ class OutliersServicer(rpc.OutliersServiceServicer):
         vectors, weights, chosen = unpack(request.vectors), unpack(request.weights), unpack(request.chosen)
         picks = cover(vectors, weights, chosen, request.count, np.random.default_rng(request.seed))
         return pb.CoverResponse(positions=pack(picks))
+
+    def FitFamiliarity(self, request: pb.FitFamiliarityRequest, context: Context) -> pb.FitFamiliarityResponse:
+        if not self._store.exists(request.familiarity_key):
+            found = Familiarity.fit(unpack_rows(request.sample).read(self._store), unpack(request.cases))
+            write_arrays(self._store, request.familiarity_key, vars(found))
+        return pb.FitFamiliarityResponse()
+
+    def MeasureStrangeness(
+        self, request: pb.MeasureStrangenessRequest, context: Context
+    ) -> pb.MeasureStrangenessResponse:
+        found = self._familiarity(request.familiarity_key).strangeness(unpack_rows(request.rows).read(self._store))
+        return pb.MeasureStrangenessResponse(strangeness=pack(found))
+
+    def ExportSpace(self, request: pb.ExportSpaceRequest, context: Context) -> pb.ExportSpaceResponse:
+        from histoloop_server.outliers.graph import space_graph
+
+        graph = space_graph(self._space(request.space_key), self._familiarity(request.familiarity_key))
+        self._store.write(request.graph_key, graph.SerializeToString())
+        return pb.ExportSpaceResponse()
 
     def _scan(self, space: Space, stored: StoredRows, measure: Callable[[Floats], Floats]) -> Floats:
         """One value for each row, reading a few shards at a time."""

@@ -12,14 +12,14 @@ _DIMENSIONS = 128
 _MOST_CHANGES = 4096
 # In standardised variance: no direction counts as steadier than this.
 _CHANGE_FLOOR = 0.03
-_OUTLIER_NEIGHBOURS = 10
+OUTLIER_NEIGHBOURS = 10
 _NEIGHBOURS = 5
 # Among identical patches, such as plain glass, distances are mere rounding.
-_LEAST_RADIUS = 0.01
+LEAST_RADIUS = 0.01
 # In a small pool, that many neighbours would reach into other classes.
 _BANK_ROWS_PER_NEIGHBOUR = 50
 # About √128, so that a component has unit variance and the heads' priors mean the same for every encoder.
-_SMOOTH_LENGTH = 11
+SMOOTH_LENGTH = 11.0
 
 
 @dataclass(frozen=True)
@@ -36,10 +36,7 @@ class Space:
         `changes` are what turning some of the patches did to their embeddings. Tissue has no up or down, so those
         directions are shrunk before the components are found.
         """
-        mean = embeddings.mean(axis=0, dtype=np.float64).astype(np.float32)
-        deviation = (embeddings - mean).std(axis=0)
-        # A feature that hardly ever fires must not be scaled up without limit.
-        deviation = np.maximum(deviation, max(1e-3 * deviation.mean(), 1e-12))
+        mean, deviation = standardisation(embeddings)
         standard = (embeddings - mean) / deviation
         sizes, directions = np.linalg.eigh(_second_moments(changes[:_MOST_CHANGES] / deviation))
         shrink = (directions / np.sqrt(np.maximum(sizes, 0) + _CHANGE_FLOOR)) @ directions.T
@@ -55,6 +52,11 @@ class Space:
         bank = normalised((embeddings - mean) @ projection)
         return cls(mean, projection, bank, _knn_distance(bank, bank))
 
+    @property
+    def neighbours(self) -> int:
+        """How many a vector is averaged with."""
+        return min(_NEIGHBOURS, len(self.bank) // _BANK_ROWS_PER_NEIGHBOUR)
+
     def unit(self, embeddings: Floats) -> Floats:
         return normalised((embeddings - self.mean) @ self.projection)
 
@@ -64,21 +66,27 @@ class Space:
         Novelty is the distance to those neighbours, against the distance that they have to their own.
         """
         unit = self.unit(embeddings)
-        k = min(_NEIGHBOURS, len(self.bank) // _BANK_ROWS_PER_NEIGHBOUR)
-        if not k:
-            return Points.plain(_SMOOTH_LENGTH * unit)
-        distances, neighbours = nearest_others(unit, self.bank, _OUTLIER_NEIGHBOURS)
+        if not (k := self.neighbours):
+            return Points.plain(SMOOTH_LENGTH * unit)
+        distances, neighbours = nearest_others(unit, self.bank, OUTLIER_NEIGHBOURS)
         smooth = normalised(unit + sum(self.bank[column] for column in neighbours.T[:k]) / k)
-        novelty = (distances.mean(axis=1) + _LEAST_RADIUS) / (self.radii[neighbours].mean(axis=1) + _LEAST_RADIUS)
-        return Points(unit, _SMOOTH_LENGTH * smooth, novelty)
+        novelty = (distances.mean(axis=1) + LEAST_RADIUS) / (self.radii[neighbours].mean(axis=1) + LEAST_RADIUS)
+        return Points(unit, SMOOTH_LENGTH * smooth, novelty)
 
     def knn_distance(self, unit: Floats) -> Floats:
         """The mean distance to the nearest neighbours in the bank."""
         return _knn_distance(unit, self.bank)
 
 
+def standardisation(embeddings: Floats) -> tuple[Floats, Floats]:
+    """Each feature's mean and deviation. One that hardly ever fires must not be scaled up without limit."""
+    mean = embeddings.mean(axis=0, dtype=np.float64).astype(np.float32)
+    deviation = (embeddings - mean).std(axis=0)
+    return mean, np.maximum(deviation, max(1e-3 * deviation.mean(), 1e-12))
+
+
 def _knn_distance(unit: Floats, bank: Floats) -> Floats:
-    k = min(_OUTLIER_NEIGHBOURS, len(bank) - 1)
+    k = min(OUTLIER_NEIGHBOURS, len(bank) - 1)
     return nearest_others(unit, bank, k)[0].mean(axis=1) if k else np.zeros(len(unit), np.float32)
 
 

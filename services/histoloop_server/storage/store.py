@@ -7,7 +7,7 @@ import os
 import shutil
 import tempfile
 from pathlib import Path
-from typing import BinaryIO, Protocol
+from typing import IO, Protocol
 
 from histoloop.errors import InvalidInput, NotFound
 
@@ -24,7 +24,7 @@ class ObjectStore(Protocol):
 
     def read(self, key: str) -> bytes: ...
 
-    def write(self, key: str, content: bytes | BinaryIO) -> None:
+    def write(self, key: str, content: bytes | IO[bytes]) -> None:
         """The object appears whole or not at all, and is durable on return."""
 
     def local_path(self, key: str) -> Path:
@@ -45,7 +45,7 @@ class FolderStore:
     def read(self, key: str) -> bytes:
         return self.local_path(key).read_bytes()
 
-    def write(self, key: str, content: bytes | BinaryIO) -> None:
+    def write(self, key: str, content: bytes | IO[bytes]) -> None:
         path = self._path(key)
         path.parent.mkdir(parents=True, exist_ok=True)
         descriptor, partial = tempfile.mkstemp(dir=path.parent, suffix=".partial")

@@ -24,6 +24,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--classes", type=options.names, metavar="A,B,C", help="needed for a new project")
     parser.add_argument("--strategy", help="of a new project (default: focus)")
     parser.add_argument("--new-classes", type=options.names, default=[], metavar="D,E", help="to add to a project")
+    parser.add_argument(
+        "--order", type=options.names, metavar="A,B", help="classes that are steps of a scale, lowest first"
+    )
     parser.add_argument("--manifest", metavar="FILE", help="a CSV or Excel table with a row per slide")
     parser.add_argument("--region", metavar="FILE", help="for one slide: a mask or outlines of the part to use")
     options.add_project(parser)
@@ -61,6 +64,8 @@ def open_or_create(client: "Client", arguments: argparse.Namespace) -> "Project"
     for name in arguments.new_classes:
         if name not in project.classes:
             project.add_class(name)
+    if arguments.order is not None:
+        project.order_classes(arguments.order)
     return project
 
 

@@ -9,12 +9,44 @@ import sys
 import warnings
 from collections.abc import Sequence
 
-from histoloop.cli import add, doctor, embed, export, import_, label, predict, quality, serve, simulate, status
+from histoloop.cli import (
+    add,
+    advise,
+    doctor,
+    embed,
+    evaluate,
+    export,
+    hold_out,
+    import_,
+    label,
+    model,
+    predict,
+    quality,
+    serve,
+    simulate,
+    status,
+)
 from histoloop.cli.options import DEFAULT_WORKSPACE
 from histoloop.errors import Error, InputWarning
 from histoloop.version import __version__
 
-_COMMANDS = (label, add, quality, predict, import_, export, status, simulate, embed, serve, doctor)
+_COMMANDS = (
+    label,
+    add,
+    quality,
+    hold_out,
+    advise,
+    evaluate,
+    model,
+    predict,
+    import_,
+    export,
+    status,
+    simulate,
+    embed,
+    serve,
+    doctor,
+)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -50,7 +82,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for module in _COMMANDS:
-        name = module.__name__.rpartition(".")[2].rstrip("_")
+        name = module.__name__.rpartition(".")[2].rstrip("_").replace("_", "-")
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
         module.configure(command)
         command.add_argument(

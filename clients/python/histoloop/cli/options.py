@@ -40,6 +40,10 @@ def add_project(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--project", metavar="NAME", help="needed when the workspace has several")
 
 
+def add_model(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--model", metavar="NAME", help="a frozen model (default: the draft)")
+
+
 def add_slide_scale(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--slide-mpp",

@@ -1,4 +1,4 @@
-"""Predict every patch of some images, or of the pool, and write a table and each slide's maps."""
+"""Predict every patch of some images, or of the pool, and write tables of patches, slides and cases, and maps."""
 
 import argparse
 from dataclasses import asdict
@@ -19,12 +19,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="also epistemic, aleatoric, outlier, acquisition; or all (default: %(default)s)",
     )
     parser.add_argument("--map-format", choices=["png", "ome.tif"], default="png", help="default: %(default)s")
+    options.add_model(parser)
     options.add_project(parser)
     options.add_slide_scale(parser)
 
 
 def run(arguments: argparse.Namespace) -> options.Report:
     from histoloop.cli.opening import finish, open_project, open_workspace
+    from histoloop.exchange.table_writer import write_table
     from histoloop.maps import check_maps
     from histoloop.maps.layer import NAMES
 
@@ -32,11 +34,23 @@ def run(arguments: argparse.Namespace) -> options.Report:
     check_maps(layers, arguments.map_format)
     with open_workspace(arguments) as client:
         project = open_project(client, arguments)
+        model = project.model(arguments.model) if arguments.model else project
         arguments.out.mkdir(parents=True, exist_ok=True)
-        patches = finish(job := project.predict(arguments.paths or None, mpp=arguments.slide_mpp)).patches
+        patches = finish(job := model.predict(arguments.paths or None, mpp=arguments.slide_mpp)).patches
         job.export(table := options.place_for(arguments.out / "predictions", arguments.format), arguments.format)
         maps, failures = job.save_maps(arguments.out, layers, arguments.map_format), job.failures()
-    text = "\n".join([f"Predicted {patches:,} patches: {table}", *map(str, maps)])
+        summaries = {"slides": job.slides(), "cases": job.cases()}
+    files = {name: write_table([own], arguments.out / f"{name}.csv", "csv") for name, own in summaries.items()}
+    name = summaries["slides"]["model"][0].as_py()
+    text = "\n".join([f"Predicted {patches:,} patches with model {name}: {table}", *map(str, [*files.values(), *maps])])
     return options.Report(
-        text, {"patches": patches, "table": table, "maps": maps, "failures": [*map(asdict, failures)]}
+        text,
+        {
+            "model": name,
+            "patches": patches,
+            "table": table,
+            **files,
+            "maps": maps,
+            "failures": [*map(asdict, failures)],
+        },
     )

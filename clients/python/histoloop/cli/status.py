@@ -28,6 +28,10 @@ def run(arguments: argparse.Namespace) -> options.Report:
             f"{project.patch_size} px at {project.mpp:g} µm/px",
             *(f"  {count:>7,}  {answer}" for answer, count in status.counts.items()),
             *([f"  {status.disputed:>7,}  disputed"] if status.disputed else []),
+            *(
+                f"  held out for {split}: {own.cases:,} cases, {own.patches:,} patches, {own.answered:,} answered"
+                for split, own in status.held_out.items()
+            ),
         ]
         settings = {
             name: getattr(project, name) for name in ("name", "strategy", "learner", "patch_size", "mpp", "seed")

@@ -2,16 +2,14 @@
 
 import csv
 import itertools
-import os
 import re
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from histoloop.errors import InvalidInput
+from histoloop.replacing import replacing
 
 # A spreadsheet would run these as formulas. An apostrophe before one keeps it text, and reading removes it.
 FORMULA = re.compile(r"'*\s*[=+\-@\t\r]")
@@ -35,21 +33,6 @@ def write_table(pages: Iterable[pa.Table], path: Path, kind: str) -> Path:
                 for page in pages:
                     lines.writerows(zip(*map(_cells, page.columns), strict=True))
     return path
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A file to write, which takes `path`'s place if the block succeeds."""
-    partial = path.with_name(f".{os.getpid()}-{path.name}")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            yield partial
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
-    except OSError as error:
-        raise InvalidInput(f"{path} cannot be written ({error.strerror or error}). Choose another place.") from error
 
 
 def _cells(column: pa.ChunkedArray) -> list[str | None]:

@@ -1,7 +1,7 @@
 """One thing to map: a class or a number for each of a slide's patches."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -30,6 +30,7 @@ class Layer:
     colours: Mapping[str, str] | None = None
     limits: tuple[float, float] | None = None
     opacity: float = 0.7
+    model: str = ""
 
     def raster(self, size: tuple[int, int], scale: tuple[float, float]) -> NDArray[np.float32]:
         """NaN where there is nothing. `scale` is the raster's pixels per level-0 pixel."""
@@ -45,11 +46,16 @@ class Layer:
 
 
 def of_predictions(name: str, rows: pa.Table, palette: Mapping[str, str]) -> Layer:
+    return replace(_layer(name, rows, palette), model=f"model {rows['model'][0]} ({rows['model_id'][0]})")
+
+
+def _layer(name: str, rows: pa.Table, palette: Mapping[str, str]) -> Layer:
     rectangles = rectangles_of(rows["id"].to_pylist())
     classes = [column.removeprefix("p_") for column in rows.column_names if column.startswith("p_")]
     if name == "classes":
-        # By position, as a class may have been renamed since.
-        colours = dict(zip(classes, palette.values(), strict=False))
+        # A class that has been renamed since takes the first colour that no other has.
+        spare = (colour for known, colour in palette.items() if known not in classes)
+        colours = {each: palette.get(each) or next(spare) for each in classes}
         positions = np.array([-1 if label is None else classes.index(label) for label in rows["label"].to_pylist()])
         return Layer(name, rectangles, positions, colours)
     # The two uncertainties sum to 1 − Σp², which a uniform guess maximises.

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from histoloop.exchange.table_writer import replacing
 from histoloop.maps.layer import CAPTIONS, Layer
 from histoloop.records import ImageInfo
+from histoloop.replacing import replacing
 
 _PIXELS_PER_PATCH = 16
 _MOST_PIXELS = 32_000_000
@@ -32,6 +32,7 @@ def save_ome(layer: Layer, image: ImageInfo, path: Path) -> Path:
         "PhysicalSizeX": step * image.mpp,
         "PhysicalSizeY": step * image.mpp * image.patch_width / image.patch_height,
     }
+    description += f"; {layer.model}"
     metadata = {"axes": "YX", "Description": description, "Channel": {"Name": [layer.name]}, **size_um}
     reductions = max(1, math.ceil(math.log2(max(values.shape) / _TILE_PX)))
     storage: dict[str, Any] = {"tile": (_TILE_PX, _TILE_PX), "compression": "zlib", "photometric": "minisblack"}

@@ -49,6 +49,7 @@ def save_picture(
         _draw_outlines(axes, outlines, layer)
         axes.set(xlim=(x, x + width), ylim=(y + height, y))
         axes.set_title(f"{Path(image.source).name}: {layer.name}", loc="left")
+        figure.supxlabel(layer.model, x=0.99, ha="right", size="small", color="dimgrey")
         axes.set_axis_off()
         if image.mpp:
             _draw_scale_bar(axes, width * image.mpp)

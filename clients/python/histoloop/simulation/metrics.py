@@ -1,9 +1,11 @@
-"""How good predictions are. A class that the test set lacks is left out of every mean over classes."""
+"""The measures that a simulation reports."""
 
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+
+from histoloop.metrics import Tallies
 
 TITLES = {
     "balanced_accuracy": "balanced accuracy",
@@ -13,7 +15,6 @@ TITLES = {
     "kappa": "quadratic kappa",
     "calibration_error": "calibration error",
 }
-_BINS = 10
 
 
 @dataclass(frozen=True)
@@ -31,29 +32,14 @@ class Metrics:
 
 def measure(truth: NDArray[np.int64], probabilities: NDArray[np.float32]) -> Metrics:
     """`probabilities` is (patches, classes). Kappa takes the classes to be in order."""
-    count, predicted = probabilities.shape[1], probabilities.argmax(axis=1)
-    confusion = np.bincount(truth * count + predicted, minlength=count**2).reshape(count, count)
-    right, actual, called = confusion.diagonal(), confusion.sum(axis=1), confusion.sum(axis=0)
-    present = np.flatnonzero(actual)
-    penalty = np.subtract.outer(np.arange(count), np.arange(count)) ** 2
-    by_chance = (penalty * np.outer(actual, called)).sum() / len(truth)
-    confidence = probabilities.max(axis=1)
-    gaps = np.bincount(np.minimum(confidence * _BINS, _BINS - 1).astype(int), (predicted == truth) - confidence)
+    tallies = Tallies(truth, probabilities, np.ones(len(truth)), np.zeros(len(truth), np.int64))
+    once = tallies.once
     return Metrics(
-        balanced_accuracy=float((right[present] / actual[present]).mean()),
-        accuracy=float(right.sum() / len(truth)),
-        f1=float((2 * right[present] / (actual + called)[present]).mean()),
-        auc=float(np.mean([_auc(probabilities[:, c], truth == c) for c in present])) if len(present) > 1 else None,
-        kappa=float(1 - (penalty * confusion).sum() / by_chance) if by_chance else 1.0,
-        calibration_error=float(np.abs(gaps).sum() / len(truth)),
-        confusion=confusion.tolist(),
+        balanced_accuracy=float(tallies.balanced_accuracy(once)[0]),
+        accuracy=float(tallies.accuracy(once)[0]),
+        f1=float(tallies.f1(once)[0]),
+        auc=float(tallies.auc(once)[0]) if np.ptp(truth) else None,
+        kappa=float(np.nan_to_num(tallies.kappa(once, range(tallies.class_count))[0], nan=1)),
+        calibration_error=float(tallies.calibration_error(once)[0]),
+        confusion=tallies.confusion().tolist(),
     )
-
-
-def _auc(scores: NDArray[np.float32], positive: NDArray[np.bool_]) -> float:
-    """The chance that a positive outranks a negative, with a tie counting half."""
-    negatives = np.sort(scores[~positive])
-    beaten = np.searchsorted(negatives, scores[positive], "left") + np.searchsorted(
-        negatives, scores[positive], "right"
-    )
-    return float(beaten.mean() / (2 * len(negatives)))

@@ -3,7 +3,7 @@
 import base64
 import html
 import io
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +11,7 @@ from PIL import Image
 
 from histoloop.answers import ARTIFACT, UNSURE
 from histoloop.exchange.table_writer import write_table
+from histoloop.reports.rendering import STYLE, html_table
 from histoloop.simulation import figures, summary
 from histoloop.simulation.curve import Point
 from histoloop.simulation.metrics import TITLES
@@ -18,15 +19,14 @@ from histoloop.simulation.picks import PoolMap
 from histoloop.simulation.redrawn import Redrawn
 
 _THUMBNAIL_PX = 84
-_STYLE = """
-body { font: 15px/1.5 system-ui, sans-serif; color: #1b1f23; max-width: 1120px; margin: 2em auto; padding: 0 1em }
-h2 { margin: 1.8em 0 .2em } h3 { margin: 1em 0 .3em; font-size: 1em } p { color: #555; margin: .2em 0 .8em }
-img { max-width: 100% } .wide { overflow-x: auto; margin-bottom: 1em }
-table { border-collapse: collapse; font-variant-numeric: tabular-nums }
-th, td { padding: .3em .8em; text-align: right; border-bottom: 1px solid #ddd } tr > :first-child { text-align: left }
+_STYLE = (
+    STYLE
+    + """
+img { max-width: 100% }
 .gallery { display: flex; flex-wrap: wrap; gap: 8px; margin-bottom: .8em }
 figure { margin: 0; width: 84px; font-size: 11px; text-align: center; overflow-wrap: anywhere }
 """
+)
 
 
 def save(
@@ -64,13 +64,14 @@ def save(
     sections = [
         f"<h1>{html.escape(title)}</h1><p>{html.escape(about)}</p>{_picture(curve, 'learning curves', 830)}",
         _section("Labels needed", f"To reach {target:.1%} balanced accuracy, read off the mean curves."),
-        _table(["strategy", "labels", "saved against random"], needed),
+        html_table(["strategy", "labels", "saved against random"], needed),
         _section("At the end", "Means over the seeds. Kappa takes the classes to be in alphabetical order."),
-        _table(["strategy", *TITLES.values(), "corrupted picks"], scores),
+        html_table(["strategy", *TITLES.values(), "corrupted picks"], scores),
         _section("Other curves", "With the mean's 95% interval.")
         + _picture(figures.other_curves(points), "other curves"),
         _section("Recall and confusion", "At the end, over all seeds' test sets, in % of each true class."),
-        _table(["strategy", *classes], recalls) + _picture(figures.confusions(matrices, classes), "confusion matrices"),
+        html_table(["strategy", *classes], recalls)
+        + _picture(figures.confusions(matrices, classes), "confusion matrices"),
         _section(
             "Where the picks lie", "A t-SNE of the first seed's pool. Crosses are the patches that were labelled."
         ),
@@ -103,13 +104,6 @@ def _mean(values: Sequence[float | None]) -> str:
 
 def _section(heading: str, note: str) -> str:
     return f"<h2>{heading}</h2><p>{note}</p>"
-
-
-def _table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    def line(cells: Sequence[str], tag: str) -> str:
-        return "<tr>" + "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in cells) + "</tr>"
-
-    return f'<div class="wide"><table>{line(headings, "th")}{"".join(line(row, "td") for row in rows)}</table></div>'
 
 
 def _picture(content: bytes, description: str, width_px: int | None = None, kind: str = "png") -> str:

@@ -13,7 +13,7 @@ import grpc
 
 from histoloop.errors import AccessDenied, Error, InvalidInput, SetupError, Unavailable
 from histoloop.transport.embedded import EmbeddedServer
-from histoloop.transport.link import Endpoint, Link
+from histoloop.transport.link import USUAL_TIMEOUT_S, Endpoint, Link
 from histoloop.transport.status import error_of
 from histoloop.v1 import orchestrator_pb2 as pb
 from histoloop.v1.orchestrator_pb2_grpc import OrchestratorServiceStub
@@ -57,9 +57,10 @@ class Connection(Link[OrchestratorServiceStub]):
         self,
         method: Callable[[OrchestratorServiceStub], "grpc.UnaryUnaryMultiCallable[PageRequest, Page]"],
         request: PageRequest,
+        timeout_s: float = USUAL_TIMEOUT_S,
     ) -> Iterator[Page]:
         while True:
-            page = self.call(method, request)
+            page = self.call(method, request, timeout_s)
             yield page
             if not page.next_page_token:
                 return

@@ -20,6 +20,9 @@ SIZE_OPTIONS = [
     # Error messages travel as metadata, and may list many files.
     ("grpc.max_metadata_size", 1 << 20),
 ]
+USUAL_TIMEOUT_S = 900
+# Downloading a large model, or running one over a pool on a CPU.
+LONG_TIMEOUT_S = 4 * 3600
 _ATTEMPTS = 3
 
 
@@ -71,7 +74,7 @@ class Link(Generic[Stub]):
         self,
         method: Callable[[Stub], "grpc.UnaryUnaryMultiCallable[Request, Response]"],
         request: Request,
-        timeout_s: float = 900,
+        timeout_s: float = USUAL_TIMEOUT_S,
     ) -> Response:
         for _ in range(_ATTEMPTS):
             endpoint, stub = used = self.connect()

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from histoloop.errors import InputWarning, InvalidInput
 from histoloop.records import Encoder, EncoderInfo, ImageInfo, JobInput, JobStatus
+from histoloop.transport.mirroring import mirrored
 from histoloop.v1 import resources_pb2 as pb
 
 if TYPE_CHECKING:
@@ -64,7 +65,7 @@ def encoder_choice(encoder: Encoder | PathLike, share_login: bool) -> pb.Encoder
 
 
 def encoder_info(encoder: pb.Encoder) -> EncoderInfo:
-    return EncoderInfo(**{name: getattr(encoder, name) for name in EncoderInfo.__dataclass_fields__})
+    return mirrored(EncoderInfo, encoder)
 
 
 def warn_about(encoder: pb.Encoder) -> None:
@@ -94,6 +95,7 @@ def image_info(image: pb.Image) -> ImageInfo:
         site=image.row.site,
         label=image.row.label,
         columns=dict(sorted(image.row.columns.items())),
+        split=image.split,
         dicom=json.loads(image.dicom_json or "{}"),
     )
 

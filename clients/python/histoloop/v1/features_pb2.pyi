@@ -569,3 +569,87 @@ class DrawRegionResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___DrawRegionResponse: _TypeAlias = DrawRegionResponse  # noqa: Y015
+
+@_typing.final
+class ExportEncoderRequest(_message.Message):
+    """Names what to export, and where to."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ENCODER_ID_FIELD_NUMBER: _builtins.int
+    GRAPH_KEY_FIELD_NUMBER: _builtins.int
+    encoder_id: _builtins.str
+    graph_key: _builtins.str
+    def __init__(
+        self,
+        *,
+        encoder_id: _builtins.str = ...,
+        graph_key: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["encoder_id", b"encoder_id", "graph_key", b"graph_key"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ExportEncoderRequest: _TypeAlias = ExportEncoderRequest  # noqa: Y015
+
+@_typing.final
+class ExportEncoderResponse(_message.Message):
+    """Confirms that the graph is stored."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ExportEncoderResponse: _TypeAlias = ExportEncoderResponse  # noqa: Y015
+
+@_typing.final
+class AdoptEncoderRequest(_message.Message):
+    """Names the objects' common prefix."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FOLDER_KEY_FIELD_NUMBER: _builtins.int
+    folder_key: _builtins.str
+    def __init__(
+        self,
+        *,
+        folder_key: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["folder_key", b"folder_key"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AdoptEncoderRequest: _TypeAlias = AdoptEncoderRequest  # noqa: Y015
+
+@_typing.final
+class AdoptEncoderResponse(_message.Message):
+    """The stored encoder."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ENCODER_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def encoder(self) -> _resources_pb2.Encoder: ...
+    def __init__(
+        self,
+        *,
+        encoder: _resources_pb2.Encoder | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["encoder", b"encoder"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["encoder", b"encoder"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AdoptEncoderResponse: _TypeAlias = AdoptEncoderResponse  # noqa: Y015

@@ -75,6 +75,16 @@ class FeaturesServiceStub:
                 request_serializer=histoloop_dot_v1_dot_features__pb2.DrawRegionRequest.SerializeToString,
                 response_deserializer=histoloop_dot_v1_dot_features__pb2.DrawRegionResponse.FromString,
                 _registered_method=True)
+        self.ExportEncoder = channel.unary_unary(
+                '/histoloop.v1.FeaturesService/ExportEncoder',
+                request_serializer=histoloop_dot_v1_dot_features__pb2.ExportEncoderRequest.SerializeToString,
+                response_deserializer=histoloop_dot_v1_dot_features__pb2.ExportEncoderResponse.FromString,
+                _registered_method=True)
+        self.AdoptEncoder = channel.unary_unary(
+                '/histoloop.v1.FeaturesService/AdoptEncoder',
+                request_serializer=histoloop_dot_v1_dot_features__pb2.AdoptEncoderRequest.SerializeToString,
+                response_deserializer=histoloop_dot_v1_dot_features__pb2.AdoptEncoderResponse.FromString,
+                _registered_method=True)
 
 
 class FeaturesServiceServicer:
@@ -137,6 +147,20 @@ class FeaturesServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ExportEncoder(self, request, context):
+        """Stores an encoder, with its preprocessing, as an ONNX graph from "pixels" to "embedding".
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def AdoptEncoder(self, request, context):
+        """Checks an encoder that came from another workspace, and stores it under its hash.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_FeaturesServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -179,6 +203,16 @@ def add_FeaturesServiceServicer_to_server(servicer, server):
                     servicer.DrawRegion,
                     request_deserializer=histoloop_dot_v1_dot_features__pb2.DrawRegionRequest.FromString,
                     response_serializer=histoloop_dot_v1_dot_features__pb2.DrawRegionResponse.SerializeToString,
+            ),
+            'ExportEncoder': grpc.unary_unary_rpc_method_handler(
+                    servicer.ExportEncoder,
+                    request_deserializer=histoloop_dot_v1_dot_features__pb2.ExportEncoderRequest.FromString,
+                    response_serializer=histoloop_dot_v1_dot_features__pb2.ExportEncoderResponse.SerializeToString,
+            ),
+            'AdoptEncoder': grpc.unary_unary_rpc_method_handler(
+                    servicer.AdoptEncoder,
+                    request_deserializer=histoloop_dot_v1_dot_features__pb2.AdoptEncoderRequest.FromString,
+                    response_serializer=histoloop_dot_v1_dot_features__pb2.AdoptEncoderResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -398,6 +432,60 @@ class FeaturesService:
             '/histoloop.v1.FeaturesService/DrawRegion',
             histoloop_dot_v1_dot_features__pb2.DrawRegionRequest.SerializeToString,
             histoloop_dot_v1_dot_features__pb2.DrawRegionResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ExportEncoder(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/histoloop.v1.FeaturesService/ExportEncoder',
+            histoloop_dot_v1_dot_features__pb2.ExportEncoderRequest.SerializeToString,
+            histoloop_dot_v1_dot_features__pb2.ExportEncoderResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def AdoptEncoder(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/histoloop.v1.FeaturesService/AdoptEncoder',
+            histoloop_dot_v1_dot_features__pb2.AdoptEncoderRequest.SerializeToString,
+            histoloop_dot_v1_dot_features__pb2.AdoptEncoderResponse.FromString,
             options,
             channel_credentials,
             insecure,

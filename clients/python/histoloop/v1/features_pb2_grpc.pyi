@@ -32,6 +32,10 @@ class FeaturesServiceStub:
     """Embeds pictures that are in no file, such as augmented or generated ones."""
     DrawRegion: _grpc.UnaryUnaryMultiCallable[_features_pb2.DrawRegionRequest, _features_pb2.DrawRegionResponse]
     """Draws any rectangle of a file at any size."""
+    ExportEncoder: _grpc.UnaryUnaryMultiCallable[_features_pb2.ExportEncoderRequest, _features_pb2.ExportEncoderResponse]
+    """Stores an encoder, with its preprocessing, as an ONNX graph from "pixels" to "embedding"."""
+    AdoptEncoder: _grpc.UnaryUnaryMultiCallable[_features_pb2.AdoptEncoderRequest, _features_pb2.AdoptEncoderResponse]
+    """Checks an encoder that came from another workspace, and stores it under its hash."""
 
 class FeaturesServiceServicer(metaclass=_abc_1.ABCMeta):
     """Turns images into patches, pixels and embeddings. It never trains. Any call may be repeated."""
@@ -99,5 +103,21 @@ class FeaturesServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _grpc.ServicerContext,
     ) -> _features_pb2.DrawRegionResponse:
         """Draws any rectangle of a file at any size."""
+
+    @_abc_1.abstractmethod
+    def ExportEncoder(
+        self,
+        request: _features_pb2.ExportEncoderRequest,
+        context: _grpc.ServicerContext,
+    ) -> _features_pb2.ExportEncoderResponse:
+        """Stores an encoder, with its preprocessing, as an ONNX graph from "pixels" to "embedding"."""
+
+    @_abc_1.abstractmethod
+    def AdoptEncoder(
+        self,
+        request: _features_pb2.AdoptEncoderRequest,
+        context: _grpc.ServicerContext,
+    ) -> _features_pb2.AdoptEncoderResponse:
+        """Checks an encoder that came from another workspace, and stores it under its hash."""
 
 def add_FeaturesServiceServicer_to_server(servicer: FeaturesServiceServicer, server: _grpc.Server) -> None: ...

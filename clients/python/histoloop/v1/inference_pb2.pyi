@@ -623,3 +623,115 @@ class LayOutResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___LayOutResponse: _TypeAlias = LayOutResponse  # noqa: Y015
+
+@_typing.final
+class FitSlideModelRequest(_message.Message):
+    """Labelled slides. Each label has at least two cases."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FEATURES_FIELD_NUMBER: _builtins.int
+    LABELS_FIELD_NUMBER: _builtins.int
+    CASES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def features(self) -> _tensor_pb2.Tensor:
+        """float32 (slides, features)."""
+
+    @_builtins.property
+    def labels(self) -> _tensor_pb2.Tensor:
+        """int32 (slides,), both from 0."""
+
+    @_builtins.property
+    def cases(self) -> _tensor_pb2.Tensor: ...
+    def __init__(
+        self,
+        *,
+        features: _tensor_pb2.Tensor | None = ...,
+        labels: _tensor_pb2.Tensor | None = ...,
+        cases: _tensor_pb2.Tensor | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["cases", b"cases", "features", b"features", "labels", b"labels"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cases", b"cases", "features", b"features", "labels", b"labels"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___FitSlideModelRequest: _TypeAlias = FitSlideModelRequest  # noqa: Y015
+
+@_typing.final
+class FitSlideModelResponse(_message.Message):
+    """The regression."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    WEIGHTS_FIELD_NUMBER: _builtins.int
+    PROBABILITIES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def weights(self) -> _tensor_pb2.Tensor:
+        """float32 (labels, features + 1), with the bias last."""
+
+    @_builtins.property
+    def probabilities(self) -> _tensor_pb2.Tensor:
+        """float32 (slides, labels), each from a regression that never saw its case."""
+
+    def __init__(
+        self,
+        *,
+        weights: _tensor_pb2.Tensor | None = ...,
+        probabilities: _tensor_pb2.Tensor | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["probabilities", b"probabilities", "weights", b"weights"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["probabilities", b"probabilities", "weights", b"weights"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___FitSlideModelResponse: _TypeAlias = FitSlideModelResponse  # noqa: Y015
+
+@_typing.final
+class ExportHeadRequest(_message.Message):
+    """Names what to export, and where to."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    HEAD_KEY_FIELD_NUMBER: _builtins.int
+    CLASS_COUNT_FIELD_NUMBER: _builtins.int
+    CLASSIFIER_FIELD_NUMBER: _builtins.int
+    GRAPH_KEY_FIELD_NUMBER: _builtins.int
+    head_key: _builtins.str
+    class_count: _builtins.int
+    graph_key: _builtins.str
+    @_builtins.property
+    def classifier(self) -> _training_pb2.TrainedNetwork: ...
+    def __init__(
+        self,
+        *,
+        head_key: _builtins.str = ...,
+        class_count: _builtins.int = ...,
+        classifier: _training_pb2.TrainedNetwork | None = ...,
+        graph_key: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["classifier", b"classifier"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["class_count", b"class_count", "classifier", b"classifier", "graph_key", b"graph_key", "head_key", b"head_key"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ExportHeadRequest: _TypeAlias = ExportHeadRequest  # noqa: Y015
+
+@_typing.final
+class ExportHeadResponse(_message.Message):
+    """Confirms that the graph is stored."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ExportHeadResponse: _TypeAlias = ExportHeadResponse  # noqa: Y015

@@ -85,6 +85,16 @@ class InferenceServiceStub:
                 request_serializer=histoloop_dot_v1_dot_inference__pb2.LayOutRequest.SerializeToString,
                 response_deserializer=histoloop_dot_v1_dot_inference__pb2.LayOutResponse.FromString,
                 _registered_method=True)
+        self.FitSlideModel = channel.unary_unary(
+                '/histoloop.v1.InferenceService/FitSlideModel',
+                request_serializer=histoloop_dot_v1_dot_inference__pb2.FitSlideModelRequest.SerializeToString,
+                response_deserializer=histoloop_dot_v1_dot_inference__pb2.FitSlideModelResponse.FromString,
+                _registered_method=True)
+        self.ExportHead = channel.unary_unary(
+                '/histoloop.v1.InferenceService/ExportHead',
+                request_serializer=histoloop_dot_v1_dot_inference__pb2.ExportHeadRequest.SerializeToString,
+                response_deserializer=histoloop_dot_v1_dot_inference__pb2.ExportHeadResponse.FromString,
+                _registered_method=True)
 
 
 class InferenceServiceServicer:
@@ -161,6 +171,20 @@ class InferenceServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def FitSlideModel(self, request, context):
+        """Fits a regression from slides' summaries to their labels, and cross-validates it by case.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ExportHead(self, request, context):
+        """Stores a head as an ONNX graph, from "pixels" if it has a classifier and otherwise from a space's outputs.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_InferenceServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -213,6 +237,16 @@ def add_InferenceServiceServicer_to_server(servicer, server):
                     servicer.LayOut,
                     request_deserializer=histoloop_dot_v1_dot_inference__pb2.LayOutRequest.FromString,
                     response_serializer=histoloop_dot_v1_dot_inference__pb2.LayOutResponse.SerializeToString,
+            ),
+            'FitSlideModel': grpc.unary_unary_rpc_method_handler(
+                    servicer.FitSlideModel,
+                    request_deserializer=histoloop_dot_v1_dot_inference__pb2.FitSlideModelRequest.FromString,
+                    response_serializer=histoloop_dot_v1_dot_inference__pb2.FitSlideModelResponse.SerializeToString,
+            ),
+            'ExportHead': grpc.unary_unary_rpc_method_handler(
+                    servicer.ExportHead,
+                    request_deserializer=histoloop_dot_v1_dot_inference__pb2.ExportHeadRequest.FromString,
+                    response_serializer=histoloop_dot_v1_dot_inference__pb2.ExportHeadResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -486,6 +520,60 @@ class InferenceService:
             '/histoloop.v1.InferenceService/LayOut',
             histoloop_dot_v1_dot_inference__pb2.LayOutRequest.SerializeToString,
             histoloop_dot_v1_dot_inference__pb2.LayOutResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def FitSlideModel(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/histoloop.v1.InferenceService/FitSlideModel',
+            histoloop_dot_v1_dot_inference__pb2.FitSlideModelRequest.SerializeToString,
+            histoloop_dot_v1_dot_inference__pb2.FitSlideModelResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ExportHead(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/histoloop.v1.InferenceService/ExportHead',
+            histoloop_dot_v1_dot_inference__pb2.ExportHeadRequest.SerializeToString,
+            histoloop_dot_v1_dot_inference__pb2.ExportHeadResponse.FromString,
             options,
             channel_credentials,
             insecure,

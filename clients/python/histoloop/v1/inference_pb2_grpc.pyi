@@ -36,6 +36,10 @@ class InferenceServiceStub:
     """Predicts each labelled vector with a head that never saw it."""
     LayOut: _grpc.UnaryUnaryMultiCallable[_inference_pb2.LayOutRequest, _inference_pb2.LayOutResponse]
     """Places vectors on a plane, and stores the places."""
+    FitSlideModel: _grpc.UnaryUnaryMultiCallable[_inference_pb2.FitSlideModelRequest, _inference_pb2.FitSlideModelResponse]
+    """Fits a regression from slides' summaries to their labels, and cross-validates it by case."""
+    ExportHead: _grpc.UnaryUnaryMultiCallable[_inference_pb2.ExportHeadRequest, _inference_pb2.ExportHeadResponse]
+    """Stores a head as an ONNX graph, from "pixels" if it has a classifier and otherwise from a space's outputs."""
 
 class InferenceServiceServicer(metaclass=_abc_1.ABCMeta):
     """Fits heads and end-to-end classifiers, and reduces their Monte Carlo draws to scores. Any call may be repeated."""
@@ -119,5 +123,21 @@ class InferenceServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _grpc.ServicerContext,
     ) -> _inference_pb2.LayOutResponse:
         """Places vectors on a plane, and stores the places."""
+
+    @_abc_1.abstractmethod
+    def FitSlideModel(
+        self,
+        request: _inference_pb2.FitSlideModelRequest,
+        context: _grpc.ServicerContext,
+    ) -> _inference_pb2.FitSlideModelResponse:
+        """Fits a regression from slides' summaries to their labels, and cross-validates it by case."""
+
+    @_abc_1.abstractmethod
+    def ExportHead(
+        self,
+        request: _inference_pb2.ExportHeadRequest,
+        context: _grpc.ServicerContext,
+    ) -> _inference_pb2.ExportHeadResponse:
+        """Stores a head as an ONNX graph, from "pixels" if it has a classifier and otherwise from a space's outputs."""
 
 def add_InferenceServiceServicer_to_server(servicer: InferenceServiceServicer, server: _grpc.Server) -> None: ...

@@ -597,12 +597,34 @@ class GetProjectStatusResponse(_message.Message):
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
+    @_typing.final
+    class HeldOutEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        @_builtins.property
+        def value(self) -> Global___HeldOut: ...
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: Global___HeldOut | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     IMAGES_FIELD_NUMBER: _builtins.int
     PATCHES_FIELD_NUMBER: _builtins.int
     ANSWERED_FIELD_NUMBER: _builtins.int
     COUNTS_FIELD_NUMBER: _builtins.int
     DISPUTED_FIELD_NUMBER: _builtins.int
     OWN_COUNTS_FIELD_NUMBER: _builtins.int
+    HELD_OUT_FIELD_NUMBER: _builtins.int
     images: _builtins.int
     patches: _builtins.int
     answered: _builtins.int
@@ -617,6 +639,10 @@ class GetProjectStatusResponse(_message.Message):
     def own_counts(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]:
         """As `counts`, of the annotator's own answers."""
 
+    @_builtins.property
+    def held_out(self) -> _containers.MessageMap[_builtins.str, Global___HeldOut]:
+        """"validation" and "test", if they have cases. `images` and `patches` count them too, and `answered` does not."""
+
     def __init__(
         self,
         *,
@@ -626,14 +652,42 @@ class GetProjectStatusResponse(_message.Message):
         counts: _abc.Mapping[_builtins.str, _builtins.int] | None = ...,
         disputed: _builtins.int = ...,
         own_counts: _abc.Mapping[_builtins.str, _builtins.int] | None = ...,
+        held_out: _abc.Mapping[_builtins.str, Global___HeldOut] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["answered", b"answered", "counts", b"counts", "disputed", b"disputed", "images", b"images", "own_counts", b"own_counts", "patches", b"patches"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["answered", b"answered", "counts", b"counts", "disputed", b"disputed", "held_out", b"held_out", "images", b"images", "own_counts", b"own_counts", "patches", b"patches"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___GetProjectStatusResponse: _TypeAlias = GetProjectStatusResponse  # noqa: Y015
+
+@_typing.final
+class HeldOut(_message.Message):
+    """A held-out set in numbers."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CASES_FIELD_NUMBER: _builtins.int
+    PATCHES_FIELD_NUMBER: _builtins.int
+    ANSWERED_FIELD_NUMBER: _builtins.int
+    cases: _builtins.int
+    patches: _builtins.int
+    answered: _builtins.int
+    def __init__(
+        self,
+        *,
+        cases: _builtins.int = ...,
+        patches: _builtins.int = ...,
+        answered: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["answered", b"answered", "cases", b"cases", "patches", b"patches"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___HeldOut: _TypeAlias = HeldOut  # noqa: Y015
 
 @_typing.final
 class AddClassRequest(_message.Message):
@@ -725,6 +779,48 @@ class RenameClassResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___RenameClassResponse: _TypeAlias = RenameClassResponse  # noqa: Y015
+
+@_typing.final
+class OrderClassesRequest(_message.Message):
+    """The classes that have an order, lowest first; or none."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PROJECT_FIELD_NUMBER: _builtins.int
+    NAMES_FIELD_NUMBER: _builtins.int
+    project: _builtins.str
+    @_builtins.property
+    def names(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        project: _builtins.str = ...,
+        names: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["names", b"names", "project", b"project"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___OrderClassesRequest: _TypeAlias = OrderClassesRequest  # noqa: Y015
+
+@_typing.final
+class OrderClassesResponse(_message.Message):
+    """Confirms the order."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___OrderClassesResponse: _TypeAlias = OrderClassesResponse  # noqa: Y015
 
 @_typing.final
 class SetManifestRequest(_message.Message):
@@ -929,15 +1025,18 @@ Global___AddImagesResponse: _TypeAlias = AddImagesResponse  # noqa: Y015
 
 @_typing.final
 class PredictRequest(_message.Message):
-    """Lists what to predict, with a model that knows every label so far."""
+    """Lists what to predict."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
     REQUEST_ID_FIELD_NUMBER: _builtins.int
     PROJECT_FIELD_NUMBER: _builtins.int
     SOURCES_FIELD_NUMBER: _builtins.int
+    MODEL_FIELD_NUMBER: _builtins.int
     request_id: _builtins.str
     project: _builtins.str
+    model: _builtins.str
+    """A frozen model's name; empty for a draft that knows every label so far."""
     @_builtins.property
     def sources(self) -> _containers.RepeatedCompositeFieldContainer[_resources_pb2.Source]:
         """None means the project's own images."""
@@ -948,10 +1047,11 @@ class PredictRequest(_message.Message):
         request_id: _builtins.str = ...,
         project: _builtins.str = ...,
         sources: _abc.Iterable[_resources_pb2.Source] | None = ...,
+        model: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["project", b"project", "request_id", b"request_id", "sources", b"sources"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["model", b"model", "project", b"project", "request_id", b"request_id", "sources", b"sources"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1302,17 +1402,21 @@ class ReadJobResultRequest(_message.Message):
 
     JOB_ID_FIELD_NUMBER: _builtins.int
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    SUMMARY_FIELD_NUMBER: _builtins.int
     job_id: _builtins.str
     page_token: _builtins.str
+    summary: _builtins.str
+    """"slides" or "cases" for predictions summed up so; empty for a row per patch."""
     def __init__(
         self,
         *,
         job_id: _builtins.str = ...,
         page_token: _builtins.str = ...,
+        summary: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["job_id", b"job_id", "page_token", b"page_token"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["job_id", b"job_id", "page_token", b"page_token", "summary", b"summary"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1327,7 +1431,7 @@ class ReadJobResultResponse(_message.Message):
     PARQUET_FIELD_NUMBER: _builtins.int
     NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     parquet: _builtins.bytes
-    """One Parquet file, with a row per patch."""
+    """One Parquet file."""
     next_page_token: _builtins.str
     def __init__(
         self,

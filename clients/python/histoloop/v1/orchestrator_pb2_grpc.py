@@ -3,8 +3,10 @@
 import grpc
 import warnings
 
+from histoloop.v1 import models_pb2 as histoloop_dot_v1_dot_models__pb2
 from histoloop.v1 import orchestrator_pb2 as histoloop_dot_v1_dot_orchestrator__pb2
 from histoloop.v1 import reading_pb2 as histoloop_dot_v1_dot_reading__pb2
+from histoloop.v1 import study_pb2 as histoloop_dot_v1_dot_study__pb2
 
 GRPC_GENERATED_VERSION = '1.86.1'
 GRPC_VERSION = grpc.__version__
@@ -96,6 +98,11 @@ class OrchestratorServiceStub:
                 '/histoloop.v1.OrchestratorService/RenameClass',
                 request_serializer=histoloop_dot_v1_dot_orchestrator__pb2.RenameClassRequest.SerializeToString,
                 response_deserializer=histoloop_dot_v1_dot_orchestrator__pb2.RenameClassResponse.FromString,
+                _registered_method=True)
+        self.OrderClasses = channel.unary_unary(
+                '/histoloop.v1.OrchestratorService/OrderClasses',
+                request_serializer=histoloop_dot_v1_dot_orchestrator__pb2.OrderClassesRequest.SerializeToString,
+                response_deserializer=histoloop_dot_v1_dot_orchestrator__pb2.OrderClassesResponse.FromString,
                 _registered_method=True)
         self.SetManifest = channel.unary_unary(
                 '/histoloop.v1.OrchestratorService/SetManifest',
@@ -277,6 +284,56 @@ class OrchestratorServiceStub:
                 request_serializer=histoloop_dot_v1_dot_reading__pb2.ReadRegionRequest.SerializeToString,
                 response_deserializer=histoloop_dot_v1_dot_reading__pb2.ReadRegionResponse.FromString,
                 _registered_method=True)
+        self.HoldOut = channel.unary_unary(
+                '/histoloop.v1.OrchestratorService/HoldOut',
+                request_serializer=histoloop_dot_v1_dot_study__pb2.HoldOutRequest.SerializeToString,
+                response_deserializer=histoloop_dot_v1_dot_study__pb2.HoldOutResponse.FromString,
+                _registered_method=True)
+        self.ReleaseCases = channel.unary_unary(
+                '/histoloop.v1.OrchestratorService/ReleaseCases',
+                request_serializer=histoloop_dot_v1_dot_study__pb2.ReleaseCasesRequest.SerializeToString,
+                response_deserializer=histoloop_dot_v1_dot_study__pb2.ReleaseCasesResponse.FromString,
+                _registered_method=True)
+        self.EvaluateModel = channel.unary_unary(
+                '/histoloop.v1.OrchestratorService/EvaluateModel',
+                request_serializer=histoloop_dot_v1_dot_study__pb2.EvaluateModelRequest.SerializeToString,
+                response_deserializer=histoloop_dot_v1_dot_study__pb2.EvaluateModelResponse.FromString,
+                _registered_method=True)
+        self.Advise = channel.unary_unary(
+                '/histoloop.v1.OrchestratorService/Advise',
+                request_serializer=histoloop_dot_v1_dot_study__pb2.AdviseRequest.SerializeToString,
+                response_deserializer=histoloop_dot_v1_dot_study__pb2.AdviseResponse.FromString,
+                _registered_method=True)
+        self.FreezeModel = channel.unary_unary(
+                '/histoloop.v1.OrchestratorService/FreezeModel',
+                request_serializer=histoloop_dot_v1_dot_models__pb2.FreezeModelRequest.SerializeToString,
+                response_deserializer=histoloop_dot_v1_dot_models__pb2.FreezeModelResponse.FromString,
+                _registered_method=True)
+        self.ListModels = channel.unary_unary(
+                '/histoloop.v1.OrchestratorService/ListModels',
+                request_serializer=histoloop_dot_v1_dot_models__pb2.ListModelsRequest.SerializeToString,
+                response_deserializer=histoloop_dot_v1_dot_models__pb2.ListModelsResponse.FromString,
+                _registered_method=True)
+        self.DeleteModel = channel.unary_unary(
+                '/histoloop.v1.OrchestratorService/DeleteModel',
+                request_serializer=histoloop_dot_v1_dot_models__pb2.DeleteModelRequest.SerializeToString,
+                response_deserializer=histoloop_dot_v1_dot_models__pb2.DeleteModelResponse.FromString,
+                _registered_method=True)
+        self.ReadModelFile = channel.unary_unary(
+                '/histoloop.v1.OrchestratorService/ReadModelFile',
+                request_serializer=histoloop_dot_v1_dot_models__pb2.ReadModelFileRequest.SerializeToString,
+                response_deserializer=histoloop_dot_v1_dot_models__pb2.ReadModelFileResponse.FromString,
+                _registered_method=True)
+        self.Upload = channel.unary_unary(
+                '/histoloop.v1.OrchestratorService/Upload',
+                request_serializer=histoloop_dot_v1_dot_models__pb2.UploadRequest.SerializeToString,
+                response_deserializer=histoloop_dot_v1_dot_models__pb2.UploadResponse.FromString,
+                _registered_method=True)
+        self.ImportModel = channel.unary_unary(
+                '/histoloop.v1.OrchestratorService/ImportModel',
+                request_serializer=histoloop_dot_v1_dot_models__pb2.ImportModelRequest.SerializeToString,
+                response_deserializer=histoloop_dot_v1_dot_models__pb2.ImportModelResponse.FromString,
+                _registered_method=True)
 
 
 class OrchestratorServiceServicer:
@@ -364,6 +421,13 @@ class OrchestratorServiceServicer:
 
     def RenameClass(self, request, context):
         """Renames a class; its labels follow.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def OrderClasses(self, request, context):
+        """Says which classes are steps of a scale, such as grades.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -622,6 +686,76 @@ class OrchestratorServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def HoldOut(self, request, context):
+        """Sets cases aside for validation and for testing. No fit sees them.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ReleaseCases(self, request, context):
+        """Gives every held-out case back to training.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def EvaluateModel(self, request, context):
+        """Measures a model on the answers of a held-out sample. A frozen model's card keeps the latest result.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Advise(self, request, context):
+        """Says whether more labels are worth their time.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def FreezeModel(self, request, context):
+        """Keeps a model that knows every label so far, under a name.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListModels(self, request, context):
+        """Gives frozen models' cards.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DeleteModel(self, request, context):
+        """Deletes a frozen model.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ReadModelFile(self, request, context):
+        """Reads a frozen model as one file.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Upload(self, request, context):
+        """Stores a file, block by block. An upload that was interrupted goes on where it stopped.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ImportModel(self, request, context):
+        """Adds a model that another workspace froze.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_OrchestratorServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -684,6 +818,11 @@ def add_OrchestratorServiceServicer_to_server(servicer, server):
                     servicer.RenameClass,
                     request_deserializer=histoloop_dot_v1_dot_orchestrator__pb2.RenameClassRequest.FromString,
                     response_serializer=histoloop_dot_v1_dot_orchestrator__pb2.RenameClassResponse.SerializeToString,
+            ),
+            'OrderClasses': grpc.unary_unary_rpc_method_handler(
+                    servicer.OrderClasses,
+                    request_deserializer=histoloop_dot_v1_dot_orchestrator__pb2.OrderClassesRequest.FromString,
+                    response_serializer=histoloop_dot_v1_dot_orchestrator__pb2.OrderClassesResponse.SerializeToString,
             ),
             'SetManifest': grpc.unary_unary_rpc_method_handler(
                     servicer.SetManifest,
@@ -864,6 +1003,56 @@ def add_OrchestratorServiceServicer_to_server(servicer, server):
                     servicer.ReadRegion,
                     request_deserializer=histoloop_dot_v1_dot_reading__pb2.ReadRegionRequest.FromString,
                     response_serializer=histoloop_dot_v1_dot_reading__pb2.ReadRegionResponse.SerializeToString,
+            ),
+            'HoldOut': grpc.unary_unary_rpc_method_handler(
+                    servicer.HoldOut,
+                    request_deserializer=histoloop_dot_v1_dot_study__pb2.HoldOutRequest.FromString,
+                    response_serializer=histoloop_dot_v1_dot_study__pb2.HoldOutResponse.SerializeToString,
+            ),
+            'ReleaseCases': grpc.unary_unary_rpc_method_handler(
+                    servicer.ReleaseCases,
+                    request_deserializer=histoloop_dot_v1_dot_study__pb2.ReleaseCasesRequest.FromString,
+                    response_serializer=histoloop_dot_v1_dot_study__pb2.ReleaseCasesResponse.SerializeToString,
+            ),
+            'EvaluateModel': grpc.unary_unary_rpc_method_handler(
+                    servicer.EvaluateModel,
+                    request_deserializer=histoloop_dot_v1_dot_study__pb2.EvaluateModelRequest.FromString,
+                    response_serializer=histoloop_dot_v1_dot_study__pb2.EvaluateModelResponse.SerializeToString,
+            ),
+            'Advise': grpc.unary_unary_rpc_method_handler(
+                    servicer.Advise,
+                    request_deserializer=histoloop_dot_v1_dot_study__pb2.AdviseRequest.FromString,
+                    response_serializer=histoloop_dot_v1_dot_study__pb2.AdviseResponse.SerializeToString,
+            ),
+            'FreezeModel': grpc.unary_unary_rpc_method_handler(
+                    servicer.FreezeModel,
+                    request_deserializer=histoloop_dot_v1_dot_models__pb2.FreezeModelRequest.FromString,
+                    response_serializer=histoloop_dot_v1_dot_models__pb2.FreezeModelResponse.SerializeToString,
+            ),
+            'ListModels': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListModels,
+                    request_deserializer=histoloop_dot_v1_dot_models__pb2.ListModelsRequest.FromString,
+                    response_serializer=histoloop_dot_v1_dot_models__pb2.ListModelsResponse.SerializeToString,
+            ),
+            'DeleteModel': grpc.unary_unary_rpc_method_handler(
+                    servicer.DeleteModel,
+                    request_deserializer=histoloop_dot_v1_dot_models__pb2.DeleteModelRequest.FromString,
+                    response_serializer=histoloop_dot_v1_dot_models__pb2.DeleteModelResponse.SerializeToString,
+            ),
+            'ReadModelFile': grpc.unary_unary_rpc_method_handler(
+                    servicer.ReadModelFile,
+                    request_deserializer=histoloop_dot_v1_dot_models__pb2.ReadModelFileRequest.FromString,
+                    response_serializer=histoloop_dot_v1_dot_models__pb2.ReadModelFileResponse.SerializeToString,
+            ),
+            'Upload': grpc.unary_unary_rpc_method_handler(
+                    servicer.Upload,
+                    request_deserializer=histoloop_dot_v1_dot_models__pb2.UploadRequest.FromString,
+                    response_serializer=histoloop_dot_v1_dot_models__pb2.UploadResponse.SerializeToString,
+            ),
+            'ImportModel': grpc.unary_unary_rpc_method_handler(
+                    servicer.ImportModel,
+                    request_deserializer=histoloop_dot_v1_dot_models__pb2.ImportModelRequest.FromString,
+                    response_serializer=histoloop_dot_v1_dot_models__pb2.ImportModelResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -1192,6 +1381,33 @@ class OrchestratorService:
             '/histoloop.v1.OrchestratorService/RenameClass',
             histoloop_dot_v1_dot_orchestrator__pb2.RenameClassRequest.SerializeToString,
             histoloop_dot_v1_dot_orchestrator__pb2.RenameClassResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def OrderClasses(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/histoloop.v1.OrchestratorService/OrderClasses',
+            histoloop_dot_v1_dot_orchestrator__pb2.OrderClassesRequest.SerializeToString,
+            histoloop_dot_v1_dot_orchestrator__pb2.OrderClassesResponse.FromString,
             options,
             channel_credentials,
             insecure,
@@ -2164,6 +2380,276 @@ class OrchestratorService:
             '/histoloop.v1.OrchestratorService/ReadRegion',
             histoloop_dot_v1_dot_reading__pb2.ReadRegionRequest.SerializeToString,
             histoloop_dot_v1_dot_reading__pb2.ReadRegionResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def HoldOut(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/histoloop.v1.OrchestratorService/HoldOut',
+            histoloop_dot_v1_dot_study__pb2.HoldOutRequest.SerializeToString,
+            histoloop_dot_v1_dot_study__pb2.HoldOutResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ReleaseCases(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/histoloop.v1.OrchestratorService/ReleaseCases',
+            histoloop_dot_v1_dot_study__pb2.ReleaseCasesRequest.SerializeToString,
+            histoloop_dot_v1_dot_study__pb2.ReleaseCasesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def EvaluateModel(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/histoloop.v1.OrchestratorService/EvaluateModel',
+            histoloop_dot_v1_dot_study__pb2.EvaluateModelRequest.SerializeToString,
+            histoloop_dot_v1_dot_study__pb2.EvaluateModelResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Advise(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/histoloop.v1.OrchestratorService/Advise',
+            histoloop_dot_v1_dot_study__pb2.AdviseRequest.SerializeToString,
+            histoloop_dot_v1_dot_study__pb2.AdviseResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def FreezeModel(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/histoloop.v1.OrchestratorService/FreezeModel',
+            histoloop_dot_v1_dot_models__pb2.FreezeModelRequest.SerializeToString,
+            histoloop_dot_v1_dot_models__pb2.FreezeModelResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListModels(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/histoloop.v1.OrchestratorService/ListModels',
+            histoloop_dot_v1_dot_models__pb2.ListModelsRequest.SerializeToString,
+            histoloop_dot_v1_dot_models__pb2.ListModelsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DeleteModel(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/histoloop.v1.OrchestratorService/DeleteModel',
+            histoloop_dot_v1_dot_models__pb2.DeleteModelRequest.SerializeToString,
+            histoloop_dot_v1_dot_models__pb2.DeleteModelResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ReadModelFile(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/histoloop.v1.OrchestratorService/ReadModelFile',
+            histoloop_dot_v1_dot_models__pb2.ReadModelFileRequest.SerializeToString,
+            histoloop_dot_v1_dot_models__pb2.ReadModelFileResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Upload(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/histoloop.v1.OrchestratorService/Upload',
+            histoloop_dot_v1_dot_models__pb2.UploadRequest.SerializeToString,
+            histoloop_dot_v1_dot_models__pb2.UploadResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ImportModel(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/histoloop.v1.OrchestratorService/ImportModel',
+            histoloop_dot_v1_dot_models__pb2.ImportModelRequest.SerializeToString,
+            histoloop_dot_v1_dot_models__pb2.ImportModelResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -4,8 +4,10 @@ isort:skip_file
 """
 
 from collections import abc as _abc
+from histoloop.v1 import models_pb2 as _models_pb2
 from histoloop.v1 import orchestrator_pb2 as _orchestrator_pb2
 from histoloop.v1 import reading_pb2 as _reading_pb2
+from histoloop.v1 import study_pb2 as _study_pb2
 import abc as _abc_1
 import grpc as _grpc
 
@@ -45,6 +47,8 @@ class OrchestratorServiceStub:
     """Adds a class."""
     RenameClass: _grpc.UnaryUnaryMultiCallable[_orchestrator_pb2.RenameClassRequest, _orchestrator_pb2.RenameClassResponse]
     """Renames a class; its labels follow."""
+    OrderClasses: _grpc.UnaryUnaryMultiCallable[_orchestrator_pb2.OrderClassesRequest, _orchestrator_pb2.OrderClassesResponse]
+    """Says which classes are steps of a scale, such as grades."""
     SetManifest: _grpc.UnaryUnaryMultiCallable[_orchestrator_pb2.SetManifestRequest, _orchestrator_pb2.SetManifestResponse]
     """Stores a manifest's rows, in place of earlier ones for the same slides. They apply to the images in
     the pool and to those added later.
@@ -119,6 +123,26 @@ class OrchestratorServiceStub:
     """Gives images' sizes and scales."""
     ReadRegion: _grpc.UnaryUnaryMultiCallable[_reading_pb2.ReadRegionRequest, _reading_pb2.ReadRegionResponse]
     """Draws any part of an image at any scale."""
+    HoldOut: _grpc.UnaryUnaryMultiCallable[_study_pb2.HoldOutRequest, _study_pb2.HoldOutResponse]
+    """Sets cases aside for validation and for testing. No fit sees them."""
+    ReleaseCases: _grpc.UnaryUnaryMultiCallable[_study_pb2.ReleaseCasesRequest, _study_pb2.ReleaseCasesResponse]
+    """Gives every held-out case back to training."""
+    EvaluateModel: _grpc.UnaryUnaryMultiCallable[_study_pb2.EvaluateModelRequest, _study_pb2.EvaluateModelResponse]
+    """Measures a model on the answers of a held-out sample. A frozen model's card keeps the latest result."""
+    Advise: _grpc.UnaryUnaryMultiCallable[_study_pb2.AdviseRequest, _study_pb2.AdviseResponse]
+    """Says whether more labels are worth their time."""
+    FreezeModel: _grpc.UnaryUnaryMultiCallable[_models_pb2.FreezeModelRequest, _models_pb2.FreezeModelResponse]
+    """Keeps a model that knows every label so far, under a name."""
+    ListModels: _grpc.UnaryUnaryMultiCallable[_models_pb2.ListModelsRequest, _models_pb2.ListModelsResponse]
+    """Gives frozen models' cards."""
+    DeleteModel: _grpc.UnaryUnaryMultiCallable[_models_pb2.DeleteModelRequest, _models_pb2.DeleteModelResponse]
+    """Deletes a frozen model."""
+    ReadModelFile: _grpc.UnaryUnaryMultiCallable[_models_pb2.ReadModelFileRequest, _models_pb2.ReadModelFileResponse]
+    """Reads a frozen model as one file."""
+    Upload: _grpc.UnaryUnaryMultiCallable[_models_pb2.UploadRequest, _models_pb2.UploadResponse]
+    """Stores a file, block by block. An upload that was interrupted goes on where it stopped."""
+    ImportModel: _grpc.UnaryUnaryMultiCallable[_models_pb2.ImportModelRequest, _models_pb2.ImportModelResponse]
+    """Adds a model that another workspace froze."""
 
 class OrchestratorServiceServicer(metaclass=_abc_1.ABCMeta):
     """The public API. Every call needs the metadata "authorization: Bearer TOKEN".
@@ -222,6 +246,14 @@ class OrchestratorServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _grpc.ServicerContext,
     ) -> _orchestrator_pb2.RenameClassResponse:
         """Renames a class; its labels follow."""
+
+    @_abc_1.abstractmethod
+    def OrderClasses(
+        self,
+        request: _orchestrator_pb2.OrderClassesRequest,
+        context: _grpc.ServicerContext,
+    ) -> _orchestrator_pb2.OrderClassesResponse:
+        """Says which classes are steps of a scale, such as grades."""
 
     @_abc_1.abstractmethod
     def SetManifest(
@@ -512,5 +544,85 @@ class OrchestratorServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _grpc.ServicerContext,
     ) -> _reading_pb2.ReadRegionResponse:
         """Draws any part of an image at any scale."""
+
+    @_abc_1.abstractmethod
+    def HoldOut(
+        self,
+        request: _study_pb2.HoldOutRequest,
+        context: _grpc.ServicerContext,
+    ) -> _study_pb2.HoldOutResponse:
+        """Sets cases aside for validation and for testing. No fit sees them."""
+
+    @_abc_1.abstractmethod
+    def ReleaseCases(
+        self,
+        request: _study_pb2.ReleaseCasesRequest,
+        context: _grpc.ServicerContext,
+    ) -> _study_pb2.ReleaseCasesResponse:
+        """Gives every held-out case back to training."""
+
+    @_abc_1.abstractmethod
+    def EvaluateModel(
+        self,
+        request: _study_pb2.EvaluateModelRequest,
+        context: _grpc.ServicerContext,
+    ) -> _study_pb2.EvaluateModelResponse:
+        """Measures a model on the answers of a held-out sample. A frozen model's card keeps the latest result."""
+
+    @_abc_1.abstractmethod
+    def Advise(
+        self,
+        request: _study_pb2.AdviseRequest,
+        context: _grpc.ServicerContext,
+    ) -> _study_pb2.AdviseResponse:
+        """Says whether more labels are worth their time."""
+
+    @_abc_1.abstractmethod
+    def FreezeModel(
+        self,
+        request: _models_pb2.FreezeModelRequest,
+        context: _grpc.ServicerContext,
+    ) -> _models_pb2.FreezeModelResponse:
+        """Keeps a model that knows every label so far, under a name."""
+
+    @_abc_1.abstractmethod
+    def ListModels(
+        self,
+        request: _models_pb2.ListModelsRequest,
+        context: _grpc.ServicerContext,
+    ) -> _models_pb2.ListModelsResponse:
+        """Gives frozen models' cards."""
+
+    @_abc_1.abstractmethod
+    def DeleteModel(
+        self,
+        request: _models_pb2.DeleteModelRequest,
+        context: _grpc.ServicerContext,
+    ) -> _models_pb2.DeleteModelResponse:
+        """Deletes a frozen model."""
+
+    @_abc_1.abstractmethod
+    def ReadModelFile(
+        self,
+        request: _models_pb2.ReadModelFileRequest,
+        context: _grpc.ServicerContext,
+    ) -> _models_pb2.ReadModelFileResponse:
+        """Reads a frozen model as one file."""
+
+    @_abc_1.abstractmethod
+    def Upload(
+        self,
+        request: _models_pb2.UploadRequest,
+        context: _grpc.ServicerContext,
+    ) -> _models_pb2.UploadResponse:
+        """Stores a file, block by block. An upload that was interrupted goes on where it stopped."""
+
+    @_abc_1.abstractmethod
+    def ImportModel(
+        self,
+        request: _models_pb2.ImportModelRequest,
+        context: _grpc.ServicerContext,
+    ) -> _models_pb2.ImportModelResponse:
+        """Adds a model that another workspace froze."""
 
 def add_OrchestratorServiceServicer_to_server(servicer: OrchestratorServiceServicer, server: _grpc.Server) -> None: ...

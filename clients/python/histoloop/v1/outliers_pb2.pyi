@@ -384,3 +384,144 @@ class CoverResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___CoverResponse: _TypeAlias = CoverResponse  # noqa: Y015
+
+@_typing.final
+class FitFamiliarityRequest(_message.Message):
+    """A sample of the pool."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SAMPLE_FIELD_NUMBER: _builtins.int
+    CASES_FIELD_NUMBER: _builtins.int
+    FAMILIARITY_KEY_FIELD_NUMBER: _builtins.int
+    familiarity_key: _builtins.str
+    @_builtins.property
+    def sample(self) -> _tensor_pb2.StoredRows: ...
+    @_builtins.property
+    def cases(self) -> _tensor_pb2.Tensor:
+        """int32 (rows,): each row's case, from 0."""
+
+    def __init__(
+        self,
+        *,
+        sample: _tensor_pb2.StoredRows | None = ...,
+        cases: _tensor_pb2.Tensor | None = ...,
+        familiarity_key: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["cases", b"cases", "sample", b"sample"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cases", b"cases", "familiarity_key", b"familiarity_key", "sample", b"sample"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___FitFamiliarityRequest: _TypeAlias = FitFamiliarityRequest  # noqa: Y015
+
+@_typing.final
+class FitFamiliarityResponse(_message.Message):
+    """Confirms that it is stored."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___FitFamiliarityResponse: _TypeAlias = FitFamiliarityResponse  # noqa: Y015
+
+@_typing.final
+class MeasureStrangenessRequest(_message.Message):
+    """Embeddings to measure."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FAMILIARITY_KEY_FIELD_NUMBER: _builtins.int
+    ROWS_FIELD_NUMBER: _builtins.int
+    familiarity_key: _builtins.str
+    @_builtins.property
+    def rows(self) -> _tensor_pb2.StoredRows: ...
+    def __init__(
+        self,
+        *,
+        familiarity_key: _builtins.str = ...,
+        rows: _tensor_pb2.StoredRows | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["rows", b"rows"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["familiarity_key", b"familiarity_key", "rows", b"rows"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___MeasureStrangenessRequest: _TypeAlias = MeasureStrangenessRequest  # noqa: Y015
+
+@_typing.final
+class MeasureStrangenessResponse(_message.Message):
+    """The measures."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STRANGENESS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def strangeness(self) -> _tensor_pb2.Tensor:
+        """float32 (rows,): about 1 for a new case that is like the sample's."""
+
+    def __init__(
+        self,
+        *,
+        strangeness: _tensor_pb2.Tensor | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["strangeness", b"strangeness"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["strangeness", b"strangeness"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___MeasureStrangenessResponse: _TypeAlias = MeasureStrangenessResponse  # noqa: Y015
+
+@_typing.final
+class ExportSpaceRequest(_message.Message):
+    """Names what to export, and where to."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SPACE_KEY_FIELD_NUMBER: _builtins.int
+    FAMILIARITY_KEY_FIELD_NUMBER: _builtins.int
+    GRAPH_KEY_FIELD_NUMBER: _builtins.int
+    space_key: _builtins.str
+    familiarity_key: _builtins.str
+    graph_key: _builtins.str
+    def __init__(
+        self,
+        *,
+        space_key: _builtins.str = ...,
+        familiarity_key: _builtins.str = ...,
+        graph_key: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["familiarity_key", b"familiarity_key", "graph_key", b"graph_key", "space_key", b"space_key"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ExportSpaceRequest: _TypeAlias = ExportSpaceRequest  # noqa: Y015
+
+@_typing.final
+class ExportSpaceResponse(_message.Message):
+    """Confirms that the graph is stored."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ExportSpaceResponse: _TypeAlias = ExportSpaceResponse  # noqa: Y015

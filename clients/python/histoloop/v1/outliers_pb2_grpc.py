@@ -70,6 +70,21 @@ class OutliersServiceStub:
                 request_serializer=histoloop_dot_v1_dot_outliers__pb2.CoverRequest.SerializeToString,
                 response_deserializer=histoloop_dot_v1_dot_outliers__pb2.CoverResponse.FromString,
                 _registered_method=True)
+        self.FitFamiliarity = channel.unary_unary(
+                '/histoloop.v1.OutliersService/FitFamiliarity',
+                request_serializer=histoloop_dot_v1_dot_outliers__pb2.FitFamiliarityRequest.SerializeToString,
+                response_deserializer=histoloop_dot_v1_dot_outliers__pb2.FitFamiliarityResponse.FromString,
+                _registered_method=True)
+        self.MeasureStrangeness = channel.unary_unary(
+                '/histoloop.v1.OutliersService/MeasureStrangeness',
+                request_serializer=histoloop_dot_v1_dot_outliers__pb2.MeasureStrangenessRequest.SerializeToString,
+                response_deserializer=histoloop_dot_v1_dot_outliers__pb2.MeasureStrangenessResponse.FromString,
+                _registered_method=True)
+        self.ExportSpace = channel.unary_unary(
+                '/histoloop.v1.OutliersService/ExportSpace',
+                request_serializer=histoloop_dot_v1_dot_outliers__pb2.ExportSpaceRequest.SerializeToString,
+                response_deserializer=histoloop_dot_v1_dot_outliers__pb2.ExportSpaceResponse.FromString,
+                _registered_method=True)
 
 
 class OutliersServiceServicer:
@@ -125,6 +140,27 @@ class OutliersServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def FitFamiliarity(self, request, context):
+        """Learns how far new cases' embeddings usually lie from those of the others, and stores that.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def MeasureStrangeness(self, request, context):
+        """Measures embeddings by it.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ExportSpace(self, request, context):
+        """Stores MapVectors and MeasureStrangeness as an ONNX graph from "embedding".
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_OutliersServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -162,6 +198,21 @@ def add_OutliersServiceServicer_to_server(servicer, server):
                     servicer.Cover,
                     request_deserializer=histoloop_dot_v1_dot_outliers__pb2.CoverRequest.FromString,
                     response_serializer=histoloop_dot_v1_dot_outliers__pb2.CoverResponse.SerializeToString,
+            ),
+            'FitFamiliarity': grpc.unary_unary_rpc_method_handler(
+                    servicer.FitFamiliarity,
+                    request_deserializer=histoloop_dot_v1_dot_outliers__pb2.FitFamiliarityRequest.FromString,
+                    response_serializer=histoloop_dot_v1_dot_outliers__pb2.FitFamiliarityResponse.SerializeToString,
+            ),
+            'MeasureStrangeness': grpc.unary_unary_rpc_method_handler(
+                    servicer.MeasureStrangeness,
+                    request_deserializer=histoloop_dot_v1_dot_outliers__pb2.MeasureStrangenessRequest.FromString,
+                    response_serializer=histoloop_dot_v1_dot_outliers__pb2.MeasureStrangenessResponse.SerializeToString,
+            ),
+            'ExportSpace': grpc.unary_unary_rpc_method_handler(
+                    servicer.ExportSpace,
+                    request_deserializer=histoloop_dot_v1_dot_outliers__pb2.ExportSpaceRequest.FromString,
+                    response_serializer=histoloop_dot_v1_dot_outliers__pb2.ExportSpaceResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -354,6 +405,87 @@ class OutliersService:
             '/histoloop.v1.OutliersService/Cover',
             histoloop_dot_v1_dot_outliers__pb2.CoverRequest.SerializeToString,
             histoloop_dot_v1_dot_outliers__pb2.CoverResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def FitFamiliarity(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/histoloop.v1.OutliersService/FitFamiliarity',
+            histoloop_dot_v1_dot_outliers__pb2.FitFamiliarityRequest.SerializeToString,
+            histoloop_dot_v1_dot_outliers__pb2.FitFamiliarityResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def MeasureStrangeness(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/histoloop.v1.OutliersService/MeasureStrangeness',
+            histoloop_dot_v1_dot_outliers__pb2.MeasureStrangenessRequest.SerializeToString,
+            histoloop_dot_v1_dot_outliers__pb2.MeasureStrangenessResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ExportSpace(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/histoloop.v1.OutliersService/ExportSpace',
+            histoloop_dot_v1_dot_outliers__pb2.ExportSpaceRequest.SerializeToString,
+            histoloop_dot_v1_dot_outliers__pb2.ExportSpaceResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -30,6 +30,12 @@ class OutliersServiceStub:
     """Finds the embeddings that are closest to a vector of a space."""
     Cover: _grpc.UnaryUnaryMultiCallable[_outliers_pb2.CoverRequest, _outliers_pb2.CoverResponse]
     """Greedily picks the vectors that cover the most weight not yet covered."""
+    FitFamiliarity: _grpc.UnaryUnaryMultiCallable[_outliers_pb2.FitFamiliarityRequest, _outliers_pb2.FitFamiliarityResponse]
+    """Learns how far new cases' embeddings usually lie from those of the others, and stores that."""
+    MeasureStrangeness: _grpc.UnaryUnaryMultiCallable[_outliers_pb2.MeasureStrangenessRequest, _outliers_pb2.MeasureStrangenessResponse]
+    """Measures embeddings by it."""
+    ExportSpace: _grpc.UnaryUnaryMultiCallable[_outliers_pb2.ExportSpaceRequest, _outliers_pb2.ExportSpaceResponse]
+    """Stores MapVectors and MeasureStrangeness as an ONNX graph from "embedding"."""
 
 class OutliersServiceServicer(metaclass=_abc_1.ABCMeta):
     """Everything about distance. Any call may be repeated."""
@@ -89,5 +95,29 @@ class OutliersServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _grpc.ServicerContext,
     ) -> _outliers_pb2.CoverResponse:
         """Greedily picks the vectors that cover the most weight not yet covered."""
+
+    @_abc_1.abstractmethod
+    def FitFamiliarity(
+        self,
+        request: _outliers_pb2.FitFamiliarityRequest,
+        context: _grpc.ServicerContext,
+    ) -> _outliers_pb2.FitFamiliarityResponse:
+        """Learns how far new cases' embeddings usually lie from those of the others, and stores that."""
+
+    @_abc_1.abstractmethod
+    def MeasureStrangeness(
+        self,
+        request: _outliers_pb2.MeasureStrangenessRequest,
+        context: _grpc.ServicerContext,
+    ) -> _outliers_pb2.MeasureStrangenessResponse:
+        """Measures embeddings by it."""
+
+    @_abc_1.abstractmethod
+    def ExportSpace(
+        self,
+        request: _outliers_pb2.ExportSpaceRequest,
+        context: _grpc.ServicerContext,
+    ) -> _outliers_pb2.ExportSpaceResponse:
+        """Stores MapVectors and MeasureStrangeness as an ONNX graph from "embedding"."""
 
 def add_OutliersServiceServicer_to_server(servicer: OutliersServiceServicer, server: _grpc.Server) -> None: ...

@@ -45,6 +45,10 @@ class _ReportEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Report.ValueTy
     """image_id, source, patches, uncertainty; the most uncertain first."""
     REPORT_EMBEDDING_MAP: _Report.ValueType  # 9
     """A prediction's columns, and map_x and map_y from 0 to 1, for a sample of the pool."""
+    REPORT_CASES: _Report.ValueType  # 10
+    """case, split, images, patches, site, scanner, label."""
+    REPORT_SAMPLE: _Report.ValueType  # 11
+    """A patch's columns, case, probability and label: a held-out set's sample so far, in the order of drawing."""
 
 class Report(_Report, metaclass=_ReportEnumTypeWrapper):
     """A table about a project. Those that need a model take the last one."""
@@ -68,6 +72,10 @@ REPORT_IMAGE_RANKING: Report.ValueType  # 8
 """image_id, source, patches, uncertainty; the most uncertain first."""
 REPORT_EMBEDDING_MAP: Report.ValueType  # 9
 """A prediction's columns, and map_x and map_y from 0 to 1, for a sample of the pool."""
+REPORT_CASES: Report.ValueType  # 10
+"""case, split, images, patches, site, scanner, label."""
+REPORT_SAMPLE: Report.ValueType  # 11
+"""A patch's columns, case, probability and label: a held-out set's sample so far, in the order of drawing."""
 Global___Report: _TypeAlias = Report  # noqa: Y015
 
 @_typing.final
@@ -81,12 +89,15 @@ class NextReadsRequest(_message.Message):
     SIZE_FIELD_NUMBER: _builtins.int
     ANNOTATOR_FIELD_NUMBER: _builtins.int
     CLIENT_ID_FIELD_NUMBER: _builtins.int
+    QUEUE_FIELD_NUMBER: _builtins.int
     request_id: _builtins.str
     project: _builtins.str
     size: _builtins.int
     annotator: _builtins.str
     client_id: _builtins.str
     """The leases end when this client detaches."""
+    queue: _builtins.str
+    """"validation" or "test" for the next of that set's random sample; empty for patches that will train."""
     def __init__(
         self,
         *,
@@ -95,10 +106,11 @@ class NextReadsRequest(_message.Message):
         size: _builtins.int = ...,
         annotator: _builtins.str = ...,
         client_id: _builtins.str = ...,
+        queue: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["annotator", b"annotator", "client_id", b"client_id", "project", b"project", "request_id", b"request_id", "size", b"size"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["annotator", b"annotator", "client_id", b"client_id", "project", b"project", "queue", b"queue", "request_id", b"request_id", "size", b"size"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -403,12 +415,15 @@ class ReadReportRequest(_message.Message):
     REPORT_FIELD_NUMBER: _builtins.int
     ANNOTATOR_FIELD_NUMBER: _builtins.int
     IMAGE_ID_FIELD_NUMBER: _builtins.int
+    SPLIT_FIELD_NUMBER: _builtins.int
     project: _builtins.str
     report: Global___Report.ValueType
     annotator: _builtins.str
     """For a review: only this annotator's answers, if given."""
     image_id: _builtins.str
     """For scores."""
+    split: _builtins.str
+    """For a sample."""
     def __init__(
         self,
         *,
@@ -416,10 +431,11 @@ class ReadReportRequest(_message.Message):
         report: Global___Report.ValueType = ...,
         annotator: _builtins.str = ...,
         image_id: _builtins.str = ...,
+        split: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["annotator", b"annotator", "image_id", b"image_id", "project", b"project", "report", b"report"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["annotator", b"annotator", "image_id", b"image_id", "project", b"project", "report", b"report", "split", b"split"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

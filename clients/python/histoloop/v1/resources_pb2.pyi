@@ -241,6 +241,7 @@ class Project(_message.Message):
     LEARNER_OPTIONS_JSON_FIELD_NUMBER: _builtins.int
     GAN_OPTIONS_JSON_FIELD_NUMBER: _builtins.int
     AUTOENCODER_OPTIONS_JSON_FIELD_NUMBER: _builtins.int
+    ORDER_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     strategy: _builtins.str
     strategy_options_json: _builtins.str
@@ -262,6 +263,10 @@ class Project(_message.Message):
     def encoder(self) -> Global___Encoder: ...
     @_builtins.property
     def augment(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def order(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The classes that have an order, lowest first."""
+
     def __init__(
         self,
         *,
@@ -279,10 +284,11 @@ class Project(_message.Message):
         learner_options_json: _builtins.str = ...,
         gan_options_json: _builtins.str = ...,
         autoencoder_options_json: _builtins.str = ...,
+        order: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["encoder", b"encoder"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["augment", b"augment", "autoencoder_options_json", b"autoencoder_options_json", "classes", b"classes", "encoder", b"encoder", "gan_options_json", b"gan_options_json", "learner", b"learner", "learner_options_json", b"learner_options_json", "mpp", b"mpp", "name", b"name", "patch_size_px", b"patch_size_px", "quality_control", b"quality_control", "seed", b"seed", "strategy", b"strategy", "strategy_options_json", b"strategy_options_json"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["augment", b"augment", "autoencoder_options_json", b"autoencoder_options_json", "classes", b"classes", "encoder", b"encoder", "gan_options_json", b"gan_options_json", "learner", b"learner", "learner_options_json", b"learner_options_json", "mpp", b"mpp", "name", b"name", "order", b"order", "patch_size_px", b"patch_size_px", "quality_control", b"quality_control", "seed", b"seed", "strategy", b"strategy", "strategy_options_json", b"strategy_options_json"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -348,6 +354,7 @@ class Patch(_message.Message):
     HEIGHT_FIELD_NUMBER: _builtins.int
     PREDICTED_FIELD_NUMBER: _builtins.int
     SCORES_FIELD_NUMBER: _builtins.int
+    MODEL_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """Encodes the image's content hash and the rectangle."""
     source: _builtins.str
@@ -359,6 +366,8 @@ class Patch(_message.Message):
     height: _builtins.int
     predicted: _builtins.str
     """The most probable class; empty until a patch has been given a class."""
+    model: _builtins.str
+    """The name of the model that gave them."""
     @_builtins.property
     def scores(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]:
         """"p_<class>", "epistemic", "aleatoric", "outlier" and "acquisition", plus any score of the call that gave the patch."""
@@ -374,10 +383,11 @@ class Patch(_message.Message):
         height: _builtins.int = ...,
         predicted: _builtins.str = ...,
         scores: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
+        model: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["height", b"height", "id", b"id", "predicted", b"predicted", "scores", b"scores", "source", b"source", "width", b"width", "x", b"x", "y", b"y"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["height", b"height", "id", b"id", "model", b"model", "predicted", b"predicted", "scores", b"scores", "source", b"source", "width", b"width", "x", b"x", "y", b"y"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -564,6 +574,7 @@ class Image(_message.Message):
     HAS_REGION_FIELD_NUMBER: _builtins.int
     ROW_FIELD_NUMBER: _builtins.int
     DICOM_JSON_FIELD_NUMBER: _builtins.int
+    SPLIT_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """The content hash."""
     source: _builtins.str
@@ -579,6 +590,8 @@ class Image(_message.Message):
     has_region: _builtins.bool
     dicom_json: _builtins.str
     """For a DICOM slide: each level's downsample by SOP instance UID, and the slide's coordinate system."""
+    split: _builtins.str
+    """In a pool: "training", "validation" or "test"."""
     @_builtins.property
     def bounds(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """The scanned part: x, y, width and height."""
@@ -603,10 +616,11 @@ class Image(_message.Message):
         has_region: _builtins.bool = ...,
         row: Global___ManifestRow | None = ...,
         dicom_json: _builtins.str = ...,
+        split: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["row", b"row"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["bounds", b"bounds", "dicom_json", b"dicom_json", "has_region", b"has_region", "height", b"height", "id", b"id", "mpp", b"mpp", "mpp_origin", b"mpp_origin", "patch_height", b"patch_height", "patch_width", b"patch_width", "patches", b"patches", "row", b"row", "source", b"source", "width", b"width"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["bounds", b"bounds", "dicom_json", b"dicom_json", "has_region", b"has_region", "height", b"height", "id", b"id", "mpp", b"mpp", "mpp_origin", b"mpp_origin", "patch_height", b"patch_height", "patch_width", b"patch_width", "patches", b"patches", "row", b"row", "source", b"source", "split", b"split", "width", b"width"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -658,6 +672,7 @@ class Job(_message.Message):
     FILES_FAILED_FIELD_NUMBER: _builtins.int
     PATCHES_FIELD_NUMBER: _builtins.int
     ERROR_FIELD_NUMBER: _builtins.int
+    WARNING_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     kind: Global___JobKind.ValueType
     state: Global___JobState.ValueType
@@ -671,6 +686,8 @@ class Job(_message.Message):
     """Patches finished so far."""
     error: _builtins.str
     """Why the job failed."""
+    warning: _builtins.str
+    """Names the predicted slides that are unlike all that the model learnt from."""
     def __init__(
         self,
         *,
@@ -683,10 +700,11 @@ class Job(_message.Message):
         files_failed: _builtins.int = ...,
         patches: _builtins.int = ...,
         error: _builtins.str = ...,
+        warning: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["error", b"error", "files", b"files", "files_failed", b"files_failed", "id", b"id", "kind", b"kind", "patches", b"patches", "progress", b"progress", "project", b"project", "state", b"state"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["error", b"error", "files", b"files", "files_failed", b"files_failed", "id", b"id", "kind", b"kind", "patches", b"patches", "progress", b"progress", "project", b"project", "state", b"state", "warning", b"warning"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -16,12 +16,14 @@ interface Sitting {
 const MOST_UNDONE = 100;
 const KEPT_PICTURES = 5;
 
-export const label: Screen = (closing) => {
-  const storageKey = `sitting ${session.key}`;
+export const label: Screen = (closing, argument) => {
+  const name = Object.hasOwn(session.status.held_out, argument) ? argument : "training";
+  const storageKey = `sitting ${session.key} ${name}`;
+  const queues = h("div", { className: "segments queues", role: "group", ariaLabel: "Queue" });
   const sitting: Sitting = JSON.parse(sessionStorage.getItem(storageKey) ?? '{"answered": 0, "history": []}');
   const [stage, curtain, footer] = [new Stage(), h("div", "curtain"), h("div", "footer")];
   const palette = new Palette(give, closing);
-  const queue = new Queue(draw);
+  const queue = new Queue(name, draw);
   let onShow: Read | undefined;
   let curtainText = "";
 
@@ -93,10 +95,19 @@ export const label: Screen = (closing) => {
         "Reading the slides",
         "The first patches appear in a few seconds. The rest are read while you label.",
       );
+    if (name !== "training") return notice(`Every ${name} patch has an answer`, "Choose another queue to go on.");
     const progress = button("See the progress", () => go("progress"));
     return session.status.patches
       ? notice("Every patch has an answer", "Add more slides to go on, or export the labels.", progress)
       : notice("There are no images yet", "Add some with: histoloop add slides/", progress);
+  }
+
+  function drawQueues(): void {
+    const names = ["training", ...Object.keys(session.status.held_out)];
+    queues.hidden = names.length < 2;
+    if (queues.childElementCount === names.length) return;
+    const choose = (each: string) => button(each[0]!.toUpperCase() + each.slice(1), () => go(`label/${each}`));
+    fill(queues, ...names.map((each) => Object.assign(choose(each), { ariaPressed: String(each === name) })));
   }
 
   // Examples change only while a class has few answers, or after a correction.
@@ -106,6 +117,7 @@ export const label: Screen = (closing) => {
     const now = JSON.stringify(Object.values(session.status.counts));
     if (now !== counts) showExamples();
     counts = now;
+    drawQueues();
     draw();
   };
   changes.addEventListener("change", onChange, { signal: closing });
@@ -123,7 +135,7 @@ export const label: Screen = (closing) => {
       "div",
       "split",
       stage.element,
-      h("aside", "with-examples", h("h3", {}, "What is this patch?"), palette.element, footer),
+      h("aside", "with-examples", queues, h("h3", {}, "What is this patch?"), palette.element, footer),
     ),
     handle(key) {
       if (isUndo(key)) undo();

@@ -1,7 +1,8 @@
 // Where the project stands, and its export.
 
 import { get, request } from "../api";
-import { button, choice, count, download, fill, h, loading, meter, percent, table } from "../dom";
+import { chart } from "../chart";
+import { choice, count, download, fill, h, loading, meter, panel, slowButton, table } from "../dom";
 import * as outbox from "../outbox";
 import { chip } from "../palette";
 import { allAnswers, changes, looksOf, refresh, session, tallyOf } from "../session";
@@ -14,6 +15,7 @@ interface Job {
   files: number;
   patches: number;
   error: string;
+  warning: string;
   failures: string[];
 }
 
@@ -58,9 +60,8 @@ export const progress: Screen = (closing) => {
     if (!points.length) return [h("p", "hint", "It appears after ten answers in at least two classes.")];
     const note =
       "How often a model that never saw a patch gives your answer, averaged over classes. These patches were chosen for being hard, so this is not the accuracy on a slide.";
-    return [chart(points), h("p", "hint", note)];
+    return [chart(points.map((each) => ({ ...each, value: each.balanced_accuracy }))), h("p", "hint", note)];
   });
-  const panel = (title: string, content: HTMLElement) => h("section", "panel", h("h3", {}, title), content);
   const panels = [
     panel("Answers by class", classes),
     panel("Learning curve", curve),
@@ -77,7 +78,7 @@ function jobsOf(jobs: Job[]): HTMLElement[] {
     job.files ? `${count(job.files, "file")}, ${count(job.patches, "patch", "patches")}` : "",
     job.state === "running" ? meter(job.progress) : job.state,
   ]);
-  const problems = new Set(jobs.flatMap((job) => [job.error, ...job.failures]).filter(Boolean));
+  const problems = new Set(jobs.flatMap((job) => [job.error, job.warning, ...job.failures]).filter(Boolean));
   return [table(["Job", "Size", "State"], rows), ...[...problems].map((problem) => h("p", "problem", problem))];
 }
 
@@ -93,50 +94,14 @@ function exporter(): HTMLElement {
     geojson: "QuPath GeoJSON",
     folders: "Folders of pictures",
   });
-  const start = button(
-    "Download",
-    async () => {
-      Object.assign(start, { disabled: true, textContent: "Preparing…" });
-      try {
-        await outbox.settled();
-        if (outbox.pending().length) throw new Error("Some answers are still being saved. Export when they are.");
-        const response = await request("exports", { what: what.value, format: format.value });
-        download(
-          await response.blob(),
-          `${what.value}.${["csv", "parquet"].includes(format.value) ? format.value : "zip"}`,
-        );
-      } finally {
-        Object.assign(start, { disabled: false, textContent: "Download" });
-      }
-    },
-    "primary",
-  );
+  const start = slowButton("Download", "Preparing…", async () => {
+    await outbox.settled();
+    if (outbox.pending().length) throw new Error("Some answers are still being saved. Export when they are.");
+    const response = await request("exports", { what: what.value, format: format.value });
+    download(
+      await response.blob(),
+      `${what.value}.${["csv", "parquet"].includes(format.value) ? format.value : "zip"}`,
+    );
+  });
   return h("div", "row", what, format, start);
-}
-
-function chart(points: Point[]): SVGElement {
-  const shape = (tag: string, attributes: Record<string, string | number>, text = "") => {
-    const element = document.createElementNS("http://www.w3.org/2000/svg", tag);
-    for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, String(value));
-    element.textContent = text;
-    return element;
-  };
-  const last = points.at(-1)!;
-  const x = (labels: number) => 44 + (450 * labels) / last.labels;
-  const y = (share: number) => 170 - 160 * share;
-  const description = `${percent(last.balanced_accuracy)} at ${last.labels} labels`;
-  const svg = shape("svg", { viewBox: "0 0 520 208", role: "img", "aria-label": description });
-  for (const share of [0, 0.25, 0.5, 0.75, 1]) {
-    svg.append(shape("line", { x1: x(0), x2: x(last.labels), y1: y(share), y2: y(share) }));
-    svg.append(shape("text", { x: 36, y: y(share) + 4, "text-anchor": "end" }, percent(share)));
-  }
-  svg.append(
-    shape("polyline", { points: points.map((point) => [x(point.labels), y(point.balanced_accuracy)]).join(" ") }),
-  );
-  for (const { labels, balanced_accuracy } of points) {
-    svg.append(shape("circle", { cx: x(labels), cy: y(balanced_accuracy), r: 3.5 }));
-    svg.append(shape("text", { x: x(labels), y: 187, "text-anchor": "middle" }, count(labels)));
-  }
-  svg.append(shape("text", { x: x(last.labels / 2), y: 204, "text-anchor": "middle" }, "labels"));
-  return svg;
 }

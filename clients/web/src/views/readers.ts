@@ -1,7 +1,7 @@
 // Who reads, how much of it is checked, and how far they agree.
 
 import { get, post } from "../api";
-import { button, count, dialog, entry, h, loading, percent, reporting, table, toast } from "../dom";
+import { button, count, dialog, entry, h, loading, panel, percent, reporting, table, toast } from "../dom";
 import * as outbox from "../outbox";
 import { refresh, session } from "../session";
 import { type Screen, go } from "../view";
@@ -14,7 +14,6 @@ interface Team {
 
 export const readers: Screen = () => {
   const element = h("div", "page");
-  const panel = (title: string, ...content: (Node | false)[]) => h("section", "panel", h("h3", {}, title), ...content);
   const load = (): Promise<void> =>
     loading(element, "Comparing the readers", async () => {
       await outbox.settled();

@@ -1,10 +1,9 @@
-"""Makes an encoder's ONNX file: by export from torch, by copy from the user's own, and in int8."""
+"""Makes an encoder's ONNX file: by copy from the user's own, and in int8."""
 
-import logging
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import onnx
 
@@ -12,29 +11,13 @@ from histoloop.errors import InvalidInput
 from histoloop_server.features.encoders.bundle import IMAGENET_MEAN, IMAGENET_STD, Choice, Preprocessing
 from histoloop_server.features.encoders.processor import read_processor
 from histoloop_server.features.encoders.synthetic import stained_pictures
+from histoloop_server.graphs import LARGEST_SINGLE_FILE
 
-if TYPE_CHECKING:
-    import torch
-
-# One protobuf holds 2 GB at most.
-_LARGEST_SINGLE_FILE = 1_500_000_000
 _INPUT_TYPES: dict[int, str] = {
     onnx.TensorProto.FLOAT: "float32",
     onnx.TensorProto.FLOAT16: "float16",
     onnx.TensorProto.UINT8: "uint8",
 }
-
-
-def export(network: "torch.nn.Module", example: "torch.Tensor", target: Path) -> None:
-    import torch
-
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    program = torch.onnx.export(network, (example,), dynamic_shapes=({0: "batch"},), verbose=False)
-    assert program is not None
-    # Stack traces would put this machine's paths into the file, and so into the encoder's hash.
-    for node in program.model.graph.all_nodes():
-        node.metadata_props.clear()
-    program.save(target, external_data=4 * sum(p.numel() for p in network.parameters()) > _LARGEST_SINGLE_FILE)
 
 
 def copy_onnx(source: Path, target: Path, choice: Choice) -> tuple[Preprocessing, list[str]]:
@@ -45,7 +28,7 @@ def copy_onnx(source: Path, target: Path, choice: Choice) -> tuple[Preprocessing
     shape = [axis.dim_value for axis in inputs[0].shape.dim] if len(inputs) == 1 else []
     if len(shape) != 4 or inputs[0].elem_type not in _INPUT_TYPES:
         raise InvalidInput("It must take one input: pictures as (batch, 3, side, side) or (batch, side, side, 3).")
-    large = sum(len(constant.raw_data) for constant in model.graph.initializer) > _LARGEST_SINGLE_FILE
+    large = sum(len(constant.raw_data) for constant in model.graph.initializer) > LARGEST_SINGLE_FILE
     onnx.save(model, target, save_as_external_data=large, location=f"{target.name}.data")
 
     dtype = _INPUT_TYPES[inputs[0].elem_type]

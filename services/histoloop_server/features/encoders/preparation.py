@@ -124,8 +124,8 @@ def _build(choice: Choice, token: str, folder: Path) -> Manifest:
 def _from_torch(choice: Choice, source: Path, folder: Path) -> Manifest:
     import torch
 
-    from histoloop_server.features.encoders import conversion
     from histoloop_server.features.encoders.networks import load_network
+    from histoloop_server.networks.export import export
 
     network, own = load_network(source, choice.layers, choice.model_args)
     preprocessing = _overridden(own, choice)
@@ -134,7 +134,7 @@ def _from_torch(choice: Choice, source: Path, folder: Path) -> Manifest:
     name = source.name if Path(choice.name).is_absolute() else choice.name
     exported = Manifest(name, "onnxruntime", "fp32", preprocessing, {})
     try:
-        conversion.export(network, example, folder / ONNX_MODEL)
+        export(network, example, folder / ONNX_MODEL)
         if relative_error(np.array(_sealed(exported, folder).reference), expected) < 0.01:
             return exported
     except Exception as error:

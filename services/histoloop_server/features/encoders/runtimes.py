@@ -64,6 +64,12 @@ class OnnxRuntime(Runtime):
         if self._fixed_batch:
             self.batch_size = self._input.shape[0]
 
+    def signature(self) -> tuple[int, int | None]:
+        """The rank of the file's own output, and its batch size if it takes only one."""
+        side = self.manifest.preprocessing.input_px
+        fed = self.manifest.preprocessing(np.zeros((self.batch_size, side, side, 3), np.uint8))
+        return self._session.run(None, {self._input.name: fed})[0].ndim, self.batch_size if self._fixed_batch else None
+
     def _run(self, batch: NDArray[Any]) -> Floats:
         if self._fixed_batch and len(batch) > self.batch_size:
             return np.concatenate([self._run(batch[: self.batch_size]), self._run(batch[self.batch_size :])])

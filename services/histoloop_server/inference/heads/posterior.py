@@ -14,9 +14,9 @@ from histoloop_server.points import Points
 
 _BLOCK_ROWS = 512
 # The novelties between which the discriminant takes over.
-_HANDOVER = (1.05, 1.15)
+HANDOVER = (1.05, 1.15)
 # The two err on different slides, so the draws keep a say.
-_MOST_HANDED_OVER = 0.75
+MOST_HANDED_OVER = 0.75
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class Network:
         for depth, layer in enumerate(self.layers):
             values = layer[:, :, :-1] @ (np.maximum(values, 0) if depth else values) + layer[:, :, -1:]
         if self.far is not None:
-            share = np.interp(points.novelty, _HANDOVER, (0, _MOST_HANDED_OVER)).astype(np.float32)
+            share = np.interp(points.novelty, HANDOVER, (0, MOST_HANDED_OVER)).astype(np.float32)
             far = (self.far[:, :, :-1] @ points.unit.T + self.far[:, :, -1:]).max(axis=0)
             values += share * (far - values.mean(axis=0))
         return np.asarray(np.exp(values - values.max(axis=1, keepdims=True)))
@@ -95,15 +95,17 @@ class Posterior:
     seen: Integers
     label_count: int
 
-    def draws(self, points: Points, class_count: int) -> Floats:
-        """Class probabilities, (draws, rows, class_count).
+    def shares(self, class_count: int) -> tuple[float, float]:
+        """Of the classes that have labels together, and of each other one.
 
-        A class without labels has no output, yet it is not impossible. It gets the share that Perks's
-        prior leaves it, 1 / (class_count·(labels + 1)).
+        That has no output, yet it is not impossible. It gets what Perks's prior leaves it.
         """
-        values = self.model.odds(points, len(self.seen))
         unseen_share = 1 / (class_count * (self.label_count + 1))
-        seen_share = 1 - unseen_share * (class_count - len(self.seen))
+        return 1 - unseen_share * (class_count - len(self.seen)), unseen_share
+
+    def draws(self, points: Points, class_count: int) -> Floats:
+        """Class probabilities, (draws, rows, class_count)."""
+        values, (seen_share, unseen_share) = self.model.odds(points, len(self.seen)), self.shares(class_count)
         result = np.full((len(values), class_count, len(points)), unseen_share, np.float32)
         result[:, self.seen] = values * (seen_share / values.sum(axis=1, keepdims=True))
         return result.transpose(0, 2, 1)

@@ -26,7 +26,11 @@ projects = sa.Table(
     # Of each reader's blind reads.
     sa.Column("second_share", sa.Double, nullable=False, default=0.1),
     sa.Column("repeat_share", sa.Double, nullable=False, default=0),
-    # Rises whenever the pool's patches, or where they are read from, change.
+    # The ids of the classes that have an order, lowest first.
+    sa.Column("order", sa.JSON, nullable=False, default=[]),
+    # Once cases are held out: "patient", or "slide" if an image may have none.
+    sa.Column("cases_by", sa.Text, nullable=False, default=""),
+    # Rises whenever the pool's patches, their cases, or where they are read from, change.
     sa.Column("pool_version", sa.Integer, nullable=False),
     sa.Column("created_at", sa.Double, nullable=False),
 )
@@ -87,6 +91,23 @@ manifest_rows = sa.Table(
     sa.Column("region_key", sa.Text, nullable=False),
 )
 
+# By a patient's or an image's key. Any other case trains.
+cases = sa.Table(
+    "cases",
+    metadata,
+    sa.Column("project_id", sa.Text, sa.ForeignKey("projects.id"), primary_key=True),
+    sa.Column("key", sa.Text, primary_key=True),
+    sa.Column("split", sa.Text, nullable=False),
+)
+
+# Objects with held-out patches' rates of being drawn, and their turns.
+draws = sa.Table(
+    "draws",
+    metadata,
+    sa.Column("project_id", sa.Text, sa.ForeignKey("projects.id"), primary_key=True),
+    sa.Column("key", sa.Text, primary_key=True),
+)
+
 # Where a run of an image's embeddings lies. Projects and jobs that cut an image alike share its parts.
 parts = sa.Table(
     "parts",
@@ -119,7 +140,7 @@ label_events = sa.Table(
     sa.Column("class_id", sa.Integer),
     # For "undo", the event that it takes back.
     sa.Column("undoes", sa.Integer),
-    # "training", "second", "repeat" or "adjudication".
+    # "training", "validation", "test", "second", "repeat" or "adjudication".
     sa.Column("purpose", sa.Text, nullable=False),
     sa.Column("suggestion_shown", sa.Boolean, nullable=False),
     sa.Column("request_id", sa.Text, nullable=False),
@@ -180,6 +201,27 @@ models = sa.Table(
     sa.UniqueConstraint("project_id", "number"),
 )
 
+frozen_models = sa.Table(
+    "frozen_models",
+    metadata,
+    sa.Column("project_id", sa.Text, sa.ForeignKey("projects.id"), primary_key=True),
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("folder_id", sa.Text, nullable=False, unique=True),
+    sa.Column("predictor", sa.JSON, nullable=False),
+    sa.Column("card", sa.JSON, nullable=False),
+    sa.Column("created_at", sa.Double, nullable=False),
+)
+
+# The latest of each frozen model on each held-out set.
+evaluations = sa.Table(
+    "evaluations",
+    metadata,
+    sa.Column("project_id", sa.Text, sa.ForeignKey("projects.id"), primary_key=True),
+    sa.Column("model_id", sa.Text, primary_key=True),
+    sa.Column("split", sa.Text, primary_key=True),
+    sa.Column("record", sa.JSON, nullable=False),
+)
+
 networks = sa.Table(
     "networks",
     metadata,
@@ -205,7 +247,9 @@ jobs = sa.Table(
     sa.Column("attempt", sa.Integer, nullable=False),
     sa.Column("sources", sa.JSON, nullable=False),
     sa.Column("cut", sa.JSON, nullable=False),
+    # What a `predict` job has pinned.
     sa.Column("model_id", sa.Text),
+    sa.Column("predictor", sa.JSON),
     # What a `train` job trains, and how far any job's training has come.
     sa.Column("subject", sa.Text, nullable=False),
     sa.Column("trained_share", sa.Double, nullable=False, default=0),
@@ -220,6 +264,7 @@ jobs = sa.Table(
     sa.Column("patches_scored", sa.BigInteger, nullable=False, default=0),
     sa.Column("result_keys", sa.JSON, nullable=False, default=[]),
     sa.Column("error", sa.Text, nullable=False, default=""),
+    sa.Column("warning", sa.Text, nullable=False, default=""),
     sa.Column("created_at", sa.Double, nullable=False),
 )
 

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from histoloop.errors import UnreadableFile
 from histoloop_server.image_file import ImageFile
-from histoloop_server.orchestrator import images, labels
+from histoloop_server.orchestrator import images, labels, projects
 from histoloop_server.orchestrator.database import schema
 from histoloop_server.orchestrator.images import Image
 from histoloop_server.orchestrator.jobs import records
@@ -36,6 +36,7 @@ class Admission:
         work: dict[tuple[str, str], Work] = {}
         ids = [file.id for file in files if isinstance(file, ImageFile)]
         known = images.find(connection, self._job.project_id, ids) if self._job.project_id else {}
+        with_patient = self._rows_with_patient(connection)
         # Of copies, one that the manifest describes leads.
         for item, file in sorted(zip(run, files, strict=True), key=lambda pair: not pair[0].row_key):
             try:
@@ -49,6 +50,10 @@ class Admission:
                 if old and (repeat := self._as_repeat(connection, item, image, old)):
                     settled.append(repeat)
                     continue
+                if with_patient is not None and image.row_key not in with_patient:
+                    raise UnreadableFile(
+                        "It has no patient, and this project holds patients out. Add it with a manifest that gives one."
+                    )
                 first = work.setdefault((file.id, "" if self.pool_id else image.cut_id), Work(image, []))
                 self._check_copy(connection, image, first.image)
                 first.items.append(item)
@@ -95,6 +100,13 @@ class Admission:
             else:
                 images.remove(connection, self.pool_id, [image_id])
         records.settle(connection, self._job.id, [item.failed(cause) for item in work.items])
+
+    def _rows_with_patient(self, connection: sa.Connection) -> set[str] | None:
+        """None unless every image must have one."""
+        if self.pool_id is None or projects.by_id(connection, self.pool_id).cases_by != "patient":
+            return None
+        rows = schema.manifest_rows.c
+        return set(connection.scalars(sa.select(rows.key).where(rows.project_id == self.pool_id, rows.patient != "")))
 
     def _as_repeat(self, connection: sa.Connection, item: Input, image: Image, old: Image) -> Input | None:
         """None if the pool's image is unfinished, or is to be cut anew."""

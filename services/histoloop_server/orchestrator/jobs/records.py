@@ -38,6 +38,7 @@ class Job:
     sources: Sequence[Source]
     cut: Cut
     model_id: str | None
+    predictor: Mapping[str, Any] | None
     subject: str
     trained_share: float
     listed: bool
@@ -50,6 +51,7 @@ class Job:
     patches_scored: int
     result_keys: Sequence[str]
     error: str
+    warning: str
     created_at: float
 
     @property

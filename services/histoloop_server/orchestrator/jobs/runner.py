@@ -8,7 +8,8 @@ from histoloop.errors import InvalidInput
 from histoloop_server.orchestrator import images, manifest
 from histoloop_server.orchestrator.cut import Cut, checked_mpp
 from histoloop_server.orchestrator.database.engine import is_repeat
-from histoloop_server.orchestrator.jobs import records, results, training
+from histoloop_server.orchestrator.frozen.predictor import Predictor
+from histoloop_server.orchestrator.jobs import predicting, records, training
 from histoloop_server.orchestrator.jobs.ingest import Ingest
 from histoloop_server.orchestrator.jobs.listing import list_inputs
 from histoloop_server.orchestrator.jobs.records import Attempt, Input, Job, Kind, Source, Superseded
@@ -37,13 +38,21 @@ class Jobs:
             "conclude": self._conclude,
         }
 
-    def submit(self, request_id: str, kind: Kind, project_id: str | None, sources: Sequence[Source], cut: Cut) -> Job:
+    def submit(
+        self,
+        request_id: str,
+        kind: Kind,
+        project_id: str | None,
+        sources: Sequence[Source],
+        cut: Cut,
+        predictor: Predictor | None = None,
+    ) -> Job:
         if not sources and (kind == "add" or project_id is None):
             raise InvalidInput("No path was given. Name a slide, an image or a folder.")
         for source in sources:
             if source.mpp:
                 checked_mpp(source.mpp)
-        return self._create(request_id, kind, project_id, sources, cut)
+        return self._create(request_id, kind, project_id, sources, cut, predictor=predictor)
 
     def train(self, request_id: str, snapshot: Snapshot, subject: str) -> Job:
         """There is one job for each state of the pool and the labels. It is resumed if it has stopped."""
@@ -72,11 +81,14 @@ class Jobs:
         sources: Sequence[Source],
         cut: Cut,
         subject: str = "",
+        predictor: Predictor | None = None,
     ) -> Job:
         job_id = digest(request_id)[:16]
         with self._database.write() as connection:
             if is_new := not is_repeat(connection, request_id):
                 records.create(connection, job_id, kind, project_id, sources, cut, subject)
+                if predictor:
+                    predicting.pin(connection, job_id, predictor)
         if is_new:
             self._begin(job_id)
         return self.get(job_id)
@@ -163,7 +175,7 @@ class Jobs:
         if job.kind == "train":
             training.train(self._states, attempt)
         elif job.kind == "predict" and job.files_failed < job.files:
-            results.pin_model(self._states, attempt)
+            predicting.pin_draft(self._states, attempt)
 
     def _list(self, attempt: Attempt) -> None:
         job = attempt.job()
@@ -189,8 +201,8 @@ class Jobs:
             records.add_inputs(connection, job, items)
 
     def _predict(self, attempt: Attempt) -> None:
-        if attempt.job().model_id:
-            results.predict(self._workspace, attempt)
+        if (job := attempt.job()).predictor and job.files_failed < job.files:
+            predicting.predict(self._workspace, attempt)
 
     def _conclude(self, attempt: Attempt) -> None:
         job = attempt.job()

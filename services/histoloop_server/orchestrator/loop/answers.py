@@ -5,8 +5,9 @@ from collections.abc import Sequence
 
 from histoloop.answers import ARTIFACT, UNSURE
 from histoloop.errors import NotFound
-from histoloop.records import ProjectStatus
+from histoloop.records import HeldOut, ProjectStatus
 from histoloop_server.orchestrator import images, imports, labels, leases, projects
+from histoloop_server.orchestrator.cases import HELD_OUT
 from histoloop_server.orchestrator.database.engine import is_repeat
 from histoloop_server.orchestrator.loop.state import ProjectState
 from histoloop_server.orchestrator.patch_id import PatchId
@@ -50,14 +51,21 @@ def undo(state: ProjectState, request_id: str, annotator: str, reads: Sequence[t
 
 def status(state: ProjectState, annotator: str) -> ProjectStatus:
     snapshot = state.snapshot()
-    tally = Counter(snapshot.labels.agreed.values())
-    own = Counter(event.answer for event in snapshot.labels.standing.values() if event.author == annotator)
+    pools, tally = snapshot.pools, Counter(snapshot.labels.agreed.values())
+    own = Counter(event.answer for event in snapshot.all_labels.standing.values() if event.author == annotator)
     answers: list[labels.Answer] = [*range(len(snapshot.project.classes)), ARTIFACT, UNSURE]
     return ProjectStatus(
-        images=len(set(snapshot.pool.table.image_ids)),
-        patches=len(snapshot.pool),
+        images=len(set(pools.whole.table.image_ids)),
+        patches=len(pools.whole),
         answered=tally.total(),
         counts={labels.name_of(answer, snapshot.project): tally[answer] for answer in answers},
-        disputed=tally[None],
+        disputed=list(snapshot.all_labels.agreed.values()).count(None),
         own_counts={labels.name_of(answer, snapshot.project): own[answer] for answer in answers},
+        held_out={
+            split: HeldOut(
+                len({*map(pools.cases.key, pool.image_ids)}), len(pool), len(snapshot.labels_of(split).agreed)
+            )
+            for split in HELD_OUT
+            if len(pool := pools[split])
+        },
     )

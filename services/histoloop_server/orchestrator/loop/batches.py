@@ -33,6 +33,7 @@ class ScoredPatch:
     source: str
     predicted: str | None
     scores: Mapping[str, float]
+    model: str
 
 
 def next_batch(
@@ -53,7 +54,7 @@ def next_batch(
         if patches:
             with state.workspace.database.write() as connection:
                 leases.grant(connection, state.project_id, [patch.id for patch in patches], holder)
-    threading.Thread(target=_keep_pixels, args=[state, snapshot, patches], daemon=True).start()
+    keep_pixels(state, snapshot, [patch.id for patch in patches])
     return patches
 
 
@@ -109,9 +110,7 @@ def _choose(
     repeated: Mask = np.array([other.batch_id == holder.batch_id for other in leased.values()], bool)
     if repeated.any():
         return rows[open_ & repeated]
-    own: Mask = np.array(
-        [(other.client_id, other.annotator) == (holder.client_id, holder.annotator) for other in leased.values()], bool
-    )
+    own: Mask = np.array([other.is_same_reader(holder) for other in leased.values()], bool)
     round_ = WorkerRound(state, snapshot, model, rows[open_])
     if len(round_.chosen) == len(snapshot.pool):
         return rows[open_ & own if (open_ & own).any() else open_][:size]
@@ -146,13 +145,20 @@ def _scored(
     found = Scorer(state.workspace, snapshot.project, model, state.sight(snapshot.pool, model)).assess(rows)
     scores = found.scores | extra
     return [
-        ScoredPatch(table.patch_id(row), table.source(row), label, {name: float(v[i]) for name, v in scores.items()})
+        ScoredPatch(
+            table.patch_id(row), table.source(row), label, {name: float(v[i]) for name, v in scores.items()}, model.name
+        )
         for i, (row, label) in enumerate(zip(rows.tolist(), found.labels, strict=True))
     ]
 
 
-def _keep_pixels(state: ProjectState, snapshot: Snapshot, patches: list[ScoredPatch]) -> None:
-    for some in chunks([patch.id for patch in patches], 64):
+def keep_pixels(state: ProjectState, snapshot: Snapshot, patches: list[PatchId]) -> None:
+    """In the background."""
+    threading.Thread(target=_keep_pixels, args=[state, snapshot, patches], daemon=True).start()
+
+
+def _keep_pixels(state: ProjectState, snapshot: Snapshot, patches: list[PatchId]) -> None:
+    for some in chunks(patches, 64):
         with state.workspace.database.read() as connection:
             known = images.find(connection, state.project_id, [patch.image_id for patch in some])
         # Whoever asks to see one of them is told what went wrong.

@@ -22,6 +22,7 @@ from histoloop_server.orchestrator.training.stretches import Report
 from histoloop_server.orchestrator.training.teacher import Teacher
 from histoloop_server.orchestrator.workspace import Workspace
 from histoloop_server.points import Points
+from histoloop_server.storage.store import digest
 from histoloop_server.storage.tensors import write_arrays
 
 _SELF_TRAINING_ROWS = 4000
@@ -43,10 +44,16 @@ class Fitting:
     copies: The embeddings of each labelled patch's augmented copies, which one fitting leaves to the next.
     """
 
-    def __init__(self, workspace: Workspace, snapshot: Snapshot, copies: dict[PatchId, Floats], report: Report) -> None:
+    def __init__(
+        self,
+        workspace: Workspace,
+        snapshot: Snapshot,
+        copies: dict[PatchId, Floats] | None = None,
+        report: Report = lambda share: None,
+    ) -> None:
         self._workspace, self._snapshot, self._project = workspace, snapshot, snapshot.project
         self._learning, self._strategy = snapshot.project.learning, snapshot.project.make_strategy()
-        self._teacher, self._copies = Teacher(workspace, snapshot), copies
+        self._teacher, self._copies = Teacher(workspace, snapshot), {} if copies is None else copies
         self._report = report
 
     def train(self, lock: threading.Lock) -> Networks:
@@ -65,9 +72,35 @@ class Fitting:
 
     def fit(self, networks: Networks, sight: Sight, parent: Model | None) -> Model:
         """Its objects are written under a new id, and its row last, so a failed attempt leaves no model."""
+        snapshot, model = self._snapshot, self._model(uuid.uuid4().hex, networks, sight, parent)
+        if sight.classifier:
+            self._workspace.inference.draw_head(sight.classifier, model.key("head"))
+        else:
+            self._fit_head(model, sight, networks.gan)
+        seen = self._teacher.labelled[0] if sight.classifier else snapshot.classified
+        reference = sight.points(seen[:_MOST_REFERENCE_ROWS])
+        write_arrays(
+            self._workspace.store, model.key("reference"), {"unit": reference.unit, "smooth": reference.smooth}
+        )
+        with self._workspace.database.write() as connection:
+            connection.execute(schema.models.insert().values(vars(model)))
+        return model
+
+    def trial(self, sight: Sight) -> Model:
+        """A head alone, which is not one of the project's models. It is fitted once for the same inputs."""
+        snapshot = self._snapshot
+        answers = [
+            rows.tolist() for rows in (snapshot.answered, snapshot.artifacts, snapshot.classified, snapshot.targets)
+        ]
+        model = self._model(digest(sight.space_key, snapshot.pool.version, answers), Networks(), sight, None)
+        if not self._workspace.store.exists(model.key("head")):
+            self._fit_head(model, sight, None)
+        return model
+
+    def _model(self, model_id: str, networks: Networks, sight: Sight, parent: Model | None) -> Model:
         snapshot, project = self._snapshot, self._project
-        model = Model(
-            id=uuid.uuid4().hex,
+        return Model(
+            id=model_id,
             project_id=project.id,
             number=parent.number + 1 if parent else 1,
             parent_id=parent.id if parent else None,
@@ -81,18 +114,6 @@ class Fitting:
             has_rejector=bool(len(snapshot.artifacts) and len(snapshot.classified) and not networks.classifier),
             created_at=time.time(),
         )
-        if sight.classifier:
-            self._workspace.inference.draw_head(sight.classifier, model.key("head"))
-        else:
-            self._fit_head(model, sight, networks.gan)
-        seen = self._teacher.labelled[0] if sight.classifier else snapshot.classified
-        reference = sight.points(seen[:_MOST_REFERENCE_ROWS])
-        write_arrays(
-            self._workspace.store, model.key("reference"), {"unit": reference.unit, "smooth": reference.smooth}
-        )
-        with self._workspace.database.write() as connection:
-            connection.execute(schema.models.insert().values(vars(model)))
-        return model
 
     def _fit_head(self, model: Model, sight: Sight, gan: Network | None) -> None:
         snapshot, inference = self._snapshot, self._workspace.inference

@@ -1,6 +1,7 @@
 """A model: a space or a classifier, a head, a rejector, and the vectors that outliers are measured against."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 import sqlalchemy as sa
@@ -10,6 +11,11 @@ from histoloop_server.orchestrator.database import schema
 from histoloop_server.orchestrator.loop.snapshot import Snapshot
 from histoloop_server.orchestrator.workspace import Workspace
 from histoloop_server.points import Points
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+DRAFT = "draft-"
 
 
 @dataclass(frozen=True)
@@ -30,8 +36,20 @@ class Model:
     has_rejector: bool
     created_at: float
 
+    @property
+    def name(self) -> str:
+        return f"{DRAFT}{self.number}"
+
+    @property
+    def public_id(self) -> str:
+        return self.id[:16]
+
+    @property
+    def folder(self) -> str:
+        return f"projects/{self.project_id}/models/{self.id}"
+
     def key(self, part: str) -> str:
-        return f"projects/{self.project_id}/models/{self.id}/{part}.safetensors"
+        return f"{self.folder}/{part}.safetensors"
 
     def knows(self, snapshot: Snapshot) -> bool:
         return self.last_event >= snapshot.labels.last_event and self.pool_version >= snapshot.pool.version
@@ -48,5 +66,8 @@ def latest(connection: sa.Connection, project_id: str) -> Model | None:
     return None if row is None else Model(**row._asdict())
 
 
-def by_id(connection: sa.Connection, model_id: str) -> Model:
-    return Model(**connection.execute(sa.select(schema.models).filter_by(id=model_id)).one()._asdict())
+def naming(name: str, model_id: str, rows: int) -> dict[str, "pa.Array"]:
+    """The columns by which a table of predictions names its model."""
+    import pyarrow as pa
+
+    return {"model": pa.repeat(name, rows), "model_id": pa.repeat(model_id, rows)}

@@ -2,13 +2,16 @@
 
 import hashlib
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import sqlalchemy as sa
+from numpy.typing import NDArray
 
 from histoloop_server.arrays import Integers, Mask
 from histoloop_server.orchestrator import labels
+from histoloop_server.orchestrator.cases import HELD_OUT, Cases, Split
 from histoloop_server.orchestrator.database import schema
 from histoloop_server.orchestrator.loop.sampling import equally_of
 from histoloop_server.orchestrator.patch_id import PatchId, image_keys_of, keys_of, patch_keys
@@ -18,8 +21,9 @@ from histoloop_server.orchestrator.projects import Project
 _BANK_ROWS = 16_384
 
 
+@dataclass(frozen=True, eq=False)
 class Pool:
-    """Rows are sorted by a hash of the patch's id.
+    """Rows are sorted by `keys`, a hash of the patch's id.
 
     So no pick or draw depends on file names, on the order of adding or on sharding, and the first rows
     are a uniform sample.
@@ -28,7 +32,14 @@ class Pool:
         flags: (rows, 4): pen, blur, fold and glass. None is raised within a region that the user gave.
     """
 
-    def __init__(self, connection: sa.Connection, project: Project) -> None:
+    version: int
+    table: PatchTable
+    keys: NDArray[np.uint64]
+    flags: Mask
+    _slide_of_part: Integers
+
+    @classmethod
+    def load(cls, connection: sa.Connection, project: Project) -> "Pool":
         images, parts = schema.images, schema.parts
         joined = images.join(parts, (parts.c.image_id == images.c.id) & (parts.c.cut_id == images.c.cut_id))
         query = sa.select(
@@ -42,12 +53,19 @@ class Pool:
         if any(retired := [part.retired for part in found]):
             answered = keys_of(list(labels.read(connection, project.id).agreed))
             order = order[~np.array(retired)[table.parts[order]] | np.isin(keys[order], answered)]
-        self.version = project.pool_version
-        self.table = table[order]
-        self._keys = keys[order]
+        table = table[order]
         is_checked = np.array([project.quality_control and not part.region_key for part in found], bool)
-        self.flags: Mask = (self.table.quality > 127) & is_checked[self.table.parts, None]
-        self._slide_of_part = np.where([part.is_tile for part in found], 0, image_keys)
+        flags = (table.quality > 127) & is_checked[table.parts, None]
+        slides = np.where([part.is_tile for part in found], 0, image_keys)
+        return cls(project.pool_version, table, keys[order], flags, slides)
+
+    def of_parts(self, is_kept: Mask) -> "Pool":
+        rows = np.flatnonzero(is_kept[self.table.parts])
+        return replace(self, table=self.table[rows], keys=self.keys[rows], flags=self.flags[rows])
+
+    @cached_property
+    def image_ids(self) -> list[str]:
+        return sorted({self.table.image_ids[part] for part in np.flatnonzero(np.bincount(self.table.parts)).tolist()})
 
     def __len__(self) -> int:
         return len(self.table)
@@ -56,10 +74,12 @@ class Pool:
         """−1 for a patch that is not in the pool."""
         if not (len(self) and patches):
             return np.full(len(patches), -1)
-        rectangles = np.array([patch[1:] for patch in patches])
-        keys = keys_of(patches)
-        rows = np.minimum(np.searchsorted(self._keys, keys), len(self) - 1)
-        return np.where((self._keys[rows] == keys) & (self.table.rectangles[rows] == rectangles).all(axis=1), rows, -1)
+        rows, rectangles = self.rows_of_keys(keys_of(patches)), np.array([patch[1:] for patch in patches])
+        return np.where((self.table.rectangles[rows] == rectangles).all(axis=1), rows, -1)
+
+    def rows_of_keys(self, keys: NDArray[np.uint64]) -> Integers:
+        rows = np.minimum(np.searchsorted(self.keys, keys), len(self) - 1)
+        return np.where(self.keys[rows] == keys, rows, -1)
 
     @cached_property
     def bank(self) -> Integers:
@@ -82,5 +102,15 @@ class Pool:
 
     @cached_property
     def bank_id(self) -> str:
-        content = self._keys[self.bank].tobytes() + self.table.rectangles[self.bank].tobytes()
+        content = self.keys[self.bank].tobytes() + self.table.rectangles[self.bank].tobytes()
         return hashlib.sha256(content).hexdigest()[:32]
+
+
+class Pools(dict[Split, Pool]):
+    """The patches of each split, and the `whole` of them. Only those for training are ever given to a fit."""
+
+    def __init__(self, connection: sa.Connection, project: Project) -> None:
+        self.whole, self.cases = Pool.load(connection, project), Cases(connection, project.id)
+        splits = np.array([self.cases.split(image_id) for image_id in self.whole.table.image_ids], str)
+        super().__init__({split: self.whole.of_parts(splits == split) for split in HELD_OUT})
+        self["training"] = self.whole.of_parts(splits == "training") if self.cases.splits else self.whole

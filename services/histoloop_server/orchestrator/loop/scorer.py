@@ -35,7 +35,7 @@ class Scorer:
     def __init__(self, workspace: Workspace, project: Project, model: Model, sight: Sight) -> None:
         self._workspace = workspace
         self.class_names: Sequence[str] = project.classes
-        self._model = model
+        self.model = model
         self._sight = sight
         self._scores: dict[bytes, dict[str, Floats]] = {}
         self.strategy = project.make_strategy()
@@ -45,7 +45,7 @@ class Scorer:
     def scores(self, rows: Integers, names: Sequence[str]) -> dict[str, Floats]:
         known = self._scores.setdefault(rows.tobytes(), {})
         if "artifact" in names and "artifact" not in known:
-            known["artifact"] = self._model.artifact_probability(self._workspace, self._sight.points(rows))
+            known["artifact"] = self.model.artifact_probability(self._workspace, self._sight.points(rows))
         if missing := [name for name in names if name not in known]:
             known |= self._score(self._sight.points(rows), missing)
         return {name: known[name] for name in names}
@@ -55,7 +55,7 @@ class Scorer:
         return points.unit if space == "unit" else points.smooth
 
     def lof(self, rows: Integers, space: SpaceName, k: int) -> Floats:
-        reference = read_arrays(self._workspace.store, self._model.key("reference"))[space]
+        reference = read_arrays(self._workspace.store, self.model.key("reference"))[space]
         return self._workspace.outliers.lof(reference, self.vectors(rows, space), k)
 
     def assess(self, rows: Integers) -> Assessment:
@@ -67,4 +67,4 @@ class Scorer:
         return Assessment([self.class_names[i] if self.class_counts.any() else None for i in p.argmax(axis=1)], scores)
 
     def _score(self, points: Points, names: Sequence[str]) -> dict[str, Floats]:
-        return self._workspace.inference.score(self._model.key("head"), points, len(self.class_names), names)
+        return self._workspace.inference.score(self.model.key("head"), points, len(self.class_names), names)

@@ -7,21 +7,24 @@ import numpy as np
 from histoloop.answers import ARTIFACT
 from histoloop.records import QUALITY_KINDS
 from histoloop_server.arrays import Integers, Mask
+from histoloop_server.orchestrator.cases import Split
 from histoloop_server.orchestrator.labels import Labels
 from histoloop_server.orchestrator.loop import screening
-from histoloop_server.orchestrator.loop.pool import Pool
+from histoloop_server.orchestrator.loop.pool import Pools
 from histoloop_server.orchestrator.patch_table import parquet_of
 from histoloop_server.orchestrator.projects import Project
 
 
 class Snapshot:
     """Attributes:
+    pool: With `labels`, as if the held-out cases were not there.
     answered: Every row with an answer, even an unsure or disputed one. Rows ascend here and below.
     classified: The rows with an agreed class, which `targets` gives.
     """
 
-    def __init__(self, project: Project, pool: Pool, labels: Labels) -> None:
-        self.project, self.pool, self.labels = project, pool, labels
+    def __init__(self, project: Project, pools: Pools, all_labels: Labels) -> None:
+        self.project, self.pools, self.all_labels = project, pools, all_labels
+        self.pool, self.labels = pool, labels = pools["training"], self.labels_of("training")
         rows = pool.rows(list(labels.agreed))
         answers = dict(sorted(pair for pair in zip(rows.tolist(), labels.agreed.values(), strict=True) if pair[0] >= 0))
         classes = {row: answer for row, answer in answers.items() if isinstance(answer, int)}
@@ -29,6 +32,13 @@ class Snapshot:
         self.artifacts: Integers = np.array([row for row, answer in answers.items() if answer == ARTIFACT], np.int64)
         self.classified: Integers = np.array(list(classes), np.int64)
         self.targets: Integers = np.array(list(classes.values()), np.int64)
+
+    def labels_of(self, split: Split) -> Labels:
+        cases, given = self.pools.cases, self.all_labels
+        if split == "training" and not cases.splits:
+            return given
+        images = {each for each in {patch.image_id for _, patch in given.log} if cases.split(each) == split}
+        return given.about({patch for _, patch in given.log if patch.image_id in images})
 
     @cached_property
     def distrusted(self) -> Mask:
@@ -42,10 +52,10 @@ class Snapshot:
         return np.flatnonzero(self.pool.flags @ self.distrusted)
 
     def listing(self, rows: Integers) -> bytes:
-        """As Parquet, with the quality scores and whether each patch is held back."""
-        table = self.pool.table[rows]
+        """Rows of the whole pool as Parquet, with the quality scores and whether each patch is held back."""
+        table = self.pools.whole.table[rows]
         scores = dict(zip(QUALITY_KINDS, (table.quality.T / 255).astype(np.float32), strict=True))
-        return parquet_of(table.to_arrow({**scores, "held": self.pool.flags[rows] @ self.distrusted}))
+        return parquet_of(table.to_arrow({**scores, "held": self.pools.whole.flags[rows] @ self.distrusted}))
 
     def rows_except(self, *excluded: Integers) -> Integers:
         kept = np.ones(len(self.pool), bool)

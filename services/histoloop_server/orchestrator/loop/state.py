@@ -12,7 +12,7 @@ from histoloop_server.orchestrator import labels, projects
 from histoloop_server.orchestrator.loop import model as models
 from histoloop_server.orchestrator.loop.fitting import Fitting
 from histoloop_server.orchestrator.loop.model import Model
-from histoloop_server.orchestrator.loop.pool import Pool
+from histoloop_server.orchestrator.loop.pool import Pool, Pools
 from histoloop_server.orchestrator.loop.row_cache import RowCache
 from histoloop_server.orchestrator.loop.sight import Sight, latents
 from histoloop_server.orchestrator.loop.snapshot import Snapshot
@@ -36,6 +36,7 @@ class Locks:
     fitting: threading.Lock = field(default_factory=threading.Lock)
     training: threading.Lock = field(default_factory=threading.Lock)
     offering: threading.Lock = field(default_factory=threading.Lock)
+    sampling: threading.Lock = field(default_factory=threading.Lock)
 
 
 class ProjectStates:
@@ -69,7 +70,7 @@ class ProjectState:
         self.locks = locks
         self._train_behind = train_behind
         self._loading = threading.Lock()
-        self._pool: Pool | None = None
+        self._pools: Pools | None = None
         self._copies: dict[PatchId, Floats] = {}
         # A stale model's may be in use while the next one's is filled.
         self._sight = lru_cache(2)(self._new_sight)
@@ -78,9 +79,9 @@ class ProjectState:
     def snapshot(self) -> Snapshot:
         with self._loading, self.workspace.database.read() as connection:
             project = projects.by_id(connection, self.project_id)
-            if self._pool is None or self._pool.version != project.pool_version:
-                self._pool = Pool(connection, project)
-            return Snapshot(project, self._pool, labels.read(connection, project.id))
+            if self._pools is None or self._pools.whole.version != project.pool_version:
+                self._pools = Pools(connection, project)
+            return Snapshot(project, self._pools, labels.read(connection, project.id))
 
     def sight(self, pool: Pool, model: Model) -> Sight:
         return self._sight(pool, model.space_key, model.classifier_id)
@@ -90,8 +91,8 @@ class ProjectState:
 
     def check_in_pool(self, patches: Sequence[PatchId]) -> None:
         """Does not reload the pool, as an ingest keeps outdating it, unless a patch is missing."""
-        if self._pool is None or (self._pool.rows(patches) < 0).any():
-            rows_of(self.snapshot(), patches)
+        if self._pools is None or (self._pools.whole.rows(patches) < 0).any():
+            _check_known(self.snapshot(), patches)
 
     def model(self, snapshot: Snapshot, fresh: bool) -> Model:
         """For a caller who waits. Unless `fresh`, a stale one will do, and the next is fitted in the background."""
@@ -108,6 +109,14 @@ class ProjectState:
         elif not self.locks.fitting.locked():
             threading.Thread(target=self._refit, args=[snapshot], daemon=True).start()
         return last
+
+    def trained_model(self, snapshot: Snapshot, fresh: bool) -> Model:
+        """As `model`, for one that is to be judged or kept."""
+        if len(set(snapshot.targets.tolist())) < 2:
+            raise InvalidInput(
+                f"Project {snapshot.project.name!r} has no model yet. Label patches of two classes first."
+            )
+        return self.model(snapshot, fresh)
 
     def fit(self, snapshot: Snapshot, report: Report = lambda share: None) -> Model:
         """A model that knows all that the snapshot does."""
@@ -158,10 +167,18 @@ class ProjectState:
 
 
 def rows_of(snapshot: Snapshot, patches: Sequence[PatchId]) -> Integers:
-    rows = snapshot.pool.rows(patches)
-    if (rows < 0).any():
+    """In the pool that trains."""
+    if ((rows := snapshot.pool.rows(patches)) < 0).any():
+        _check_known(snapshot, patches)
+        raise InvalidInput(
+            f"Patch {patches[int(rows.argmin())]} is held out, and must not guide training. Choose another."
+        )
+    return rows
+
+
+def _check_known(snapshot: Snapshot, patches: Sequence[PatchId]) -> None:
+    if ((rows := snapshot.pools.whole.rows(patches)) < 0).any():
         raise NotFound(
             f"Patch {patches[int(rows.argmin())]} is not in the pool of project {snapshot.project.name!r}. "
             "Add its image first."
         )
-    return rows

@@ -24,7 +24,7 @@ def agreements(labels: Labels) -> list[Agreement]:
     first: dict[PatchId, dict[str, Answer]] = defaultdict(dict)
     pairs: dict[tuple[str, str], list[tuple[Answer, Answer]]] = defaultdict(list)
     for event in labels.live:
-        if event.purpose in ("training", "second"):
+        if event.purpose not in ("repeat", "adjudication"):
             first[event.patch].setdefault(event.annotator, event.answer)
         elif event.purpose == "repeat" and event.annotator in first[event.patch]:
             pairs[event.annotator, event.annotator].append((first[event.patch][event.annotator], event.answer))

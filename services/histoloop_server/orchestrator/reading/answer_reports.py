@@ -1,7 +1,6 @@
 """Tables about the answers: who gave them, where they clash, and which to look at again."""
 
 from collections import Counter
-from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,6 +10,7 @@ from histoloop_server.arrays import Floats, Integers
 from histoloop_server.orchestrator import labels, leases
 from histoloop_server.orchestrator.loop.snapshot import Snapshot
 from histoloop_server.orchestrator.loop.state import ProjectState
+from histoloop_server.orchestrator.patch_table import table_of
 from histoloop_server.orchestrator.reading import invitations, reads
 from histoloop_server.orchestrator.reading.agreement import agreements
 from histoloop_server.points import Points
@@ -27,17 +27,17 @@ _LEAST_ON_CURVE = 10
 def readers(state: ProjectState, snapshot: Snapshot) -> "pa.Table":
     with state.workspace.database.read() as connection:
         invited = invitations.names(connection, state.project_id)
-    answers = Counter(event.annotator for event in snapshot.labels.standing.values())
-    kinds = Counter((event.annotator, event.purpose) for event in snapshot.labels.live)
-    return _table(
+    answers = Counter(event.annotator for event in snapshot.all_labels.standing.values())
+    kinds = Counter((event.annotator, event.purpose) for event in snapshot.all_labels.live)
+    return table_of(
         [(n, n in invited, answers[n], kinds[n, "second"], kinds[n, "repeat"]) for n in sorted({*invited, *answers})],
         {"name": "string", "invited": "bool", "answers": "int64", "second_reads": "int64", "repeats": "int64"},
     )
 
 
 def agreement(state: ProjectState, snapshot: Snapshot) -> "pa.Table":
-    return _table(
-        [tuple(vars(each).values()) for each in agreements(snapshot.labels)],
+    return table_of(
+        [tuple(vars(each).values()) for each in agreements(snapshot.all_labels)],
         {"reader": "string", "other": "string", "patches": "int64", "agreement": "double", "kappa": "double"},
     )
 
@@ -45,17 +45,17 @@ def agreement(state: ProjectState, snapshot: Snapshot) -> "pa.Table":
 def disputes(state: ProjectState, snapshot: Snapshot) -> "pa.Table":
     rows = [
         (str(patch), annotator, labels.name_of(answer, snapshot.project))
-        for patch, answer, annotator in snapshot.labels.rows(consensus=False)
-        if snapshot.labels.agreed[patch] is None
+        for patch, answer, annotator in snapshot.all_labels.rows(consensus=False)
+        if snapshot.all_labels.agreed[patch] is None
     ]
-    return _table(rows, dict.fromkeys(("id", "annotator", "label"), "string"))
+    return table_of(rows, dict.fromkeys(("id", "annotator", "label"), "string"))
 
 
 def examples(state: ProjectState, snapshot: Snapshot) -> "pa.Table":
     with state.workspace.database.read() as connection:
         found = reads.examples(snapshot.labels, leases.active(connection, state.project_id))
     rows = [(str(patch), snapshot.project.classes[answer]) for patch, answer in found.items()]
-    return _table(rows, dict.fromkeys(("id", "label"), "string"))
+    return table_of(rows, dict.fromkeys(("id", "label"), "string"))
 
 
 def review(state: ProjectState, snapshot: Snapshot, annotator: str) -> "pa.Table":
@@ -85,7 +85,7 @@ def review(state: ProjectState, snapshot: Snapshot, annotator: str) -> "pa.Table
             )
     found.sort(key=lambda row: (row[6] == "overruled", row[5] is None, row[6] is None, -(row[3] or 0)))
     kinds = dict.fromkeys(("id", "annotator", "label", "suspicion", "suggested", "repeated_as", "standing"), "string")
-    return _table(found, kinds | {"suspicion": "double"})
+    return table_of(found, kinds | {"suspicion": "double"})
 
 
 def learning_curve(state: ProjectState, snapshot: Snapshot) -> "pa.Table":
@@ -98,7 +98,7 @@ def learning_curve(state: ProjectState, snapshot: Snapshot) -> "pa.Table":
             p = _cross_validated(state, snapshot, points[:count], given)
             is_right = p.any(axis=1) & (p.argmax(axis=1) == given)
             curve.append((count, float(np.mean([is_right[given == target].mean() for target in seen]))))
-    return _table(curve, {"labels": "int64", "balanced_accuracy": "double"})
+    return table_of(curve, {"labels": "int64", "balanced_accuracy": "double"})
 
 
 def _points(state: ProjectState, snapshot: Snapshot, rows: Integers) -> Points:
@@ -112,9 +112,3 @@ def _cross_validated(state: ProjectState, snapshot: Snapshot, points: Points, ta
     if not len(targets):
         return np.zeros((0, len(snapshot.project.classes)), np.float32)
     return state.workspace.inference.cross_validate(points.smooth, targets, len(snapshot.project.classes))
-
-
-def _table(rows: Sequence[Sequence[object]], kinds: dict[str, str]) -> "pa.Table":
-    import pyarrow as pa
-
-    return pa.Table.from_pylist([dict(zip(kinds, row, strict=True)) for row in rows], pa.schema(kinds.items()))

@@ -6,6 +6,7 @@ import numpy as np
 
 from histoloop.errors import InvalidInput, NotFound
 from histoloop_server.arrays import Floats, Integers
+from histoloop_server.orchestrator.loop.model import naming
 from histoloop_server.orchestrator.loop.sampling import equally_of
 from histoloop_server.orchestrator.loop.scorer import Scorer
 from histoloop_server.orchestrator.loop.snapshot import Snapshot
@@ -24,6 +25,8 @@ _MAPPED_ROWS = 1200
 def scores(state: ProjectState, snapshot: Snapshot, image_id: str) -> "pa.Table":
     import pyarrow as pa
 
+    if snapshot.pools.cases.split(image_id) != "training":
+        raise InvalidInput("That image is held out, and its patches are read blind. Predict it as a job.")
     rows = snapshot.pool.in_reading_order(image_id or "none")
     if not len(rows):
         raise NotFound(f"The pool has no patches of an image {image_id[:100]!r}. Add it, or wait for it to be read.")
@@ -72,4 +75,5 @@ def _scorer(state: ProjectState, snapshot: Snapshot) -> Scorer:
 
 
 def _assessed(scorer: Scorer, snapshot: Snapshot, rows: Integers, **more: Floats) -> "pa.Table":
-    return snapshot.pool.table[rows].to_arrow(scorer.assess(rows).columns() | more)
+    named = naming(scorer.model.name, scorer.model.public_id, len(rows))
+    return snapshot.pool.table[rows].to_arrow(scorer.assess(rows).columns() | more | named)

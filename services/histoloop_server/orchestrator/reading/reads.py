@@ -2,19 +2,21 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from histoloop.answers import UNSURE
 from histoloop_server.orchestrator import leases
+from histoloop_server.orchestrator.cases import Split
 from histoloop_server.orchestrator.labels import Event, Labels
 from histoloop_server.orchestrator.leases import Holder
 from histoloop_server.orchestrator.loop import batches
-from histoloop_server.orchestrator.loop.snapshot import Snapshot
 from histoloop_server.orchestrator.loop.state import ProjectState
 from histoloop_server.orchestrator.patch_id import PatchId
+from histoloop_server.orchestrator.projects import Project
+from histoloop_server.orchestrator.study.sample import Sample
 from histoloop_server.orchestrator.tickets import Purpose
 
 # A reader would remember a more recent one.
@@ -31,17 +33,47 @@ def next_reads(
     if len((snapshot := state.snapshot()).pool):
         state.model(snapshot, fresh=False)
     with state.locks.offering:
-        # Leases before labels: a patch that is answered in between is then in one or the other.
-        with state.workspace.database.read() as connection:
-            leased = leases.active(connection, state.project_id)
-        if reads := _checks(state.snapshot(), leased, holder.annotator, size, rng):
-            with state.workspace.database.write() as connection:
-                for patch, purpose in reads:
-                    leases.grant(connection, state.project_id, [patch], replace(holder, batch_id=purpose))
+        leased, snapshot = _leases(state), state.snapshot()
+        is_used_up = len(snapshot.answered) == len(snapshot.pool)
+        _grant(
+            state,
+            holder,
+            reads := _checks(snapshot.project, snapshot.labels, is_used_up, leased, holder.annotator, size, rng),
+        )
     if len(reads) < size:
         new = batches.next_batch(state, size - len(reads), holder, False, still_wanted)
         reads += [(patch.id, "training") for patch in new]
     return [reads[position] for position in rng.permutation(len(reads))]
+
+
+def next_sampled(state: ProjectState, split: Split, size: int, holder: Holder) -> list[tuple[PatchId, Purpose]]:
+    """The next of a held-out set's sample, with its own checks among them."""
+    batches.check_count(size, size)
+    rng = np.random.default_rng()
+    with state.locks.offering:
+        leased, snapshot = _leases(state), state.snapshot()
+        sample = Sample(state, snapshot, split)
+        reads = _checks(snapshot.project, sample.labels, sample.is_used_up, leased, holder.annotator, size, rng)
+        checks = len(reads)
+        reads += [(patch, split) for patch in sample.next_patches(size - checks, holder, leased)]
+        _grant(state, holder, reads)
+    batches.keep_pixels(state, snapshot, [patch for patch, _ in reads])
+    # The sample's own stay in their order, so that a reader who stops early leaves no gaps in it.
+    places = np.concatenate([rng.uniform(0, len(reads), checks), np.arange(len(reads) - checks)])
+    return [reads[position] for position in np.argsort(places)]
+
+
+def _leases(state: ProjectState) -> dict[PatchId, Holder]:
+    """Read them before the labels: a patch that is answered in between is then in one or the other."""
+    with state.workspace.database.read() as connection:
+        return leases.active(connection, state.project_id)
+
+
+def _grant(state: ProjectState, holder: Holder, reads: Sequence[tuple[PatchId, Purpose]]) -> None:
+    for purpose in {purpose for _, purpose in reads}:
+        with state.workspace.database.write() as connection:
+            patches = [patch for patch, own in reads if own == purpose]
+            leases.grant(connection, state.project_id, patches, replace(holder, batch_id=purpose))
 
 
 def examples(labels: Labels, excluded: Collection[PatchId] = ()) -> dict[PatchId, int]:
@@ -56,24 +88,30 @@ def examples(labels: Labels, excluded: Collection[PatchId] = ()) -> dict[PatchId
 
 
 def _checks(
-    snapshot: Snapshot, leased: dict[PatchId, Holder], reader: str, size: int, rng: np.random.Generator
+    project: Project,
+    labels: Labels,
+    is_used_up: bool,
+    leased: dict[PatchId, Holder],
+    reader: str,
+    size: int,
+    rng: np.random.Generator,
 ) -> list[tuple[PatchId, Purpose]]:
     """As many as bring the reader up to the project's shares, counting those that are under lease."""
     by_patch: dict[PatchId, list[Event]] = defaultdict(list)
-    for event in snapshot.labels.live:
+    for event in labels.live:
         by_patch[event.patch].append(event)
-    own = [event for event in snapshot.labels.live if event.annotator == reader]
+    own = [event for event in labels.live if event.annotator == reader]
     waiting = [holder.batch_id for holder in leased.values() if holder.annotator == reader]
-    shown, recent = examples(snapshot.labels, leased), {event.patch for event in own[-_ANSWERS_BEFORE_REPEAT:]}
+    shown, recent = examples(labels, leased), {event.patch for event in own[-_ANSWERS_BEFORE_REPEAT:]}
     single = [
         event
         for event, *others in by_patch.values()
         if not others and event.answer != UNSURE and event.patch not in leased and event.patch not in shown
     ]
     kinds: dict[Purpose, tuple[float, list[PatchId]]] = {
-        "second": (snapshot.project.second_share, [event.patch for event in single if event.annotator != reader]),
+        "second": (project.second_share, [event.patch for event in single if event.annotator != reader]),
         "repeat": (
-            snapshot.project.repeat_share,
+            project.repeat_share,
             [event.patch for event in single if event.annotator == reader and event.patch not in recent],
         ),
     }
@@ -82,7 +120,7 @@ def _checks(
         done = sum(event.purpose == purpose for event in own) + waiting.count(purpose)
         # A backlog is made up gradually, or a share that has just been raised would stop all new labelling.
         base, most = len(own) + len(waiting) + size, math.ceil(2 * share * size)
-        if len(snapshot.answered) == len(snapshot.pool):
+        if is_used_up:
             # With nothing new left, even someone who has only come to check gets that share of the others' patches.
             others = sum(events[0].annotator != reader for events in by_patch.values())
             base, most = max(base, others if purpose == "second" else 0), size

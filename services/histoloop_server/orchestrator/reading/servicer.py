@@ -7,12 +7,15 @@ from histoloop.errors import InvalidInput, NotFound
 from histoloop.v1 import reading_pb2 as pb
 from histoloop_server.orchestrator import images, labels, leases, messages, projects
 from histoloop_server.orchestrator.calls import Calls, Context, once
+from histoloop_server.orchestrator.cases import checked_split
 from histoloop_server.orchestrator.database.engine import is_repeat
 from histoloop_server.orchestrator.loop.snapshot import Snapshot
 from histoloop_server.orchestrator.loop.state import ProjectState, Untrained
 from histoloop_server.orchestrator.patch_table import parquet_of
 from histoloop_server.orchestrator.reading import answer_reports, invitations, pool_reports, reads
 from histoloop_server.orchestrator.reading.regions import read_region
+from histoloop_server.orchestrator.study import reports as study_reports
+from histoloop_server.orchestrator.study.sample import Sample
 from histoloop_server.orchestrator.tickets import ticketed
 from histoloop_server.storage.store import digest
 
@@ -26,7 +29,10 @@ class ReadingCalls(Calls):
         holder = leases.Holder(once(request.request_id), request.annotator, request.client_id)
         response = pb.NextReadsResponse(warning=self._training_error(state))
         try:
-            found = reads.next_reads(state, request.size, holder, context.is_active)
+            if request.queue in ("", "training"):
+                found = reads.next_reads(state, request.size, holder, context.is_active)
+            else:
+                found = reads.next_sampled(state, checked_split(request.queue), request.size, holder)
         except Untrained:
             return pb.NextReadsResponse(training=self._training(state))
         for patch, purpose in found:
@@ -84,6 +90,8 @@ class ReadingCalls(Calls):
             pb.REPORT_SCORES: lambda state, snapshot: pool_reports.scores(state, snapshot, request.image_id),
             pb.REPORT_IMAGE_RANKING: pool_reports.image_ranking,
             pb.REPORT_EMBEDDING_MAP: pool_reports.embedding_map,
+            pb.REPORT_CASES: study_reports.cases,
+            pb.REPORT_SAMPLE: lambda state, snapshot: Sample(state, snapshot, checked_split(request.split)).table(),
         }
         if request.report not in reports:
             raise InvalidInput(f"There is no report {request.report}. Use the client that came with the server.")

@@ -31,7 +31,7 @@ class Feed:
         self, workspace: Workspace, cut: Cut, table: PatchTable, find: Callable[[Sequence[str]], Mapping[str, Image]]
     ) -> None:
         self.table = table
-        self._workspace, self._cut, self._find = workspace, cut, find
+        self._workspace, self._cut, self.find = workspace, cut, find
 
     @classmethod
     def of_pool(cls, workspace: Workspace, project: Project, table: PatchTable) -> "Feed":
@@ -81,7 +81,7 @@ class Feed:
 
     def _fields(self, patches: Sequence[PatchId], scales: int) -> tuple[PixelSource, list[list[PatchId]]]:
         """For each patch, the rectangles that can be read of it."""
-        known = self._find(list({patch.image_id for patch in patches}))
+        known = self.find(list({patch.image_id for patch in patches}))
         source, fields = PixelSource(self._workspace, self._cut, known), []
         for patch in patches:
             image_id, x, y, width, height = patch

@@ -40,7 +40,7 @@ class Teacher:
         return self._snapshot.classified[kept], self._snapshot.targets[kept]
 
     def autoencoder(self, report: Report) -> Network:
-        """It learns from the pool, and again only if that has doubled."""
+        """It learns from the pool, and again only if that has doubled or more cases are held out."""
         recipe, pool = self._learning.autoencoder, self._snapshot.pool
         if not len(pool):
             raise InvalidInput(f"Project {self._project.name!r} has no patches to learn from yet. Add images first.")
@@ -53,7 +53,8 @@ class Teacher:
             examples = self._examples(rows, np.zeros(len(rows), np.int64), recipe.input_px)
             return Lesson(recipe, examples, lambda count: Course(steps_for(recipe, count), seed))
 
-        network_id = digest(self._project.id, "autoencoder", len(pool).bit_length())
+        held_out = sorted(key for key, split in self._snapshot.pools.cases.assigned.items() if split != "training")
+        network_id = digest(self._project.id, "autoencoder", len(pool).bit_length(), held_out)
         return train(self._workspace, self._project.id, "autoencoder", network_id, plan, report)
 
     def gan(self, report: Report) -> Network:

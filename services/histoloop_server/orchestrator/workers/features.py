@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from histoloop.transport.link import LONG_TIMEOUT_S
 from histoloop.transport.tensors import pack, unpack
 from histoloop.v1 import features_pb2 as pb
 from histoloop.v1.features_pb2_grpc import FeaturesServiceStub
@@ -10,7 +11,7 @@ from histoloop.v1.resources_pb2 import Encoder, EncoderChoice
 from histoloop_server.arrays import Floats, Integers, Mask, Pixels
 from histoloop_server.image_file import ImageFile, Regions
 from histoloop_server.orchestrator.cut import Cut
-from histoloop_server.orchestrator.workers.worker import LONG_TIMEOUT_S, Worker
+from histoloop_server.orchestrator.workers.worker import Worker
 from histoloop_server.serving.files import pack_file, unpack_file
 
 
@@ -26,6 +27,13 @@ class Features(Worker[FeaturesServiceStub]):
     def prepare_encoder(self, choice: EncoderChoice) -> Encoder:
         request = pb.PrepareEncoderRequest(choice=choice)
         return self._link.call(lambda api: api.PrepareEncoder, request, LONG_TIMEOUT_S).encoder
+
+    def adopt_encoder(self, folder_key: str) -> Encoder:
+        return self._link.call(lambda api: api.AdoptEncoder, pb.AdoptEncoderRequest(folder_key=folder_key)).encoder
+
+    def export_encoder(self, encoder_id: str, graph_key: str) -> None:
+        request = pb.ExportEncoderRequest(encoder_id=encoder_id, graph_key=graph_key)
+        self._link.call(lambda api: api.ExportEncoder, request)
 
     def probe(self, paths: Sequence[str]) -> list[ImageFile | str]:
         """Each file, or why it cannot be read."""

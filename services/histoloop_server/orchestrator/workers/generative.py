@@ -4,12 +4,13 @@ from pathlib import Path
 
 import numpy as np
 
+from histoloop.transport.link import LONG_TIMEOUT_S
 from histoloop.transport.tensors import pack, unpack
 from histoloop.v1 import generative_pb2 as pb
 from histoloop.v1.generative_pb2_grpc import GenerativeServiceStub
 from histoloop.v1.training_pb2 import TrainedNetwork, Training
 from histoloop_server.arrays import Floats, Integers, Pixels
-from histoloop_server.orchestrator.workers.worker import LONG_TIMEOUT_S, Worker
+from histoloop_server.orchestrator.workers.worker import Worker
 
 
 class Generative(Worker[GenerativeServiceStub]):

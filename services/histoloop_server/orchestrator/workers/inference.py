@@ -6,13 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
+from histoloop.transport.link import LONG_TIMEOUT_S
 from histoloop.transport.tensors import pack, unpack
 from histoloop.v1 import inference_pb2 as pb
 from histoloop.v1.inference_pb2_grpc import InferenceServiceStub
 from histoloop.v1.training_pb2 import TrainedNetwork, Training
 from histoloop_server.arrays import Floats, Integers, Pixels
 from histoloop_server.discrimination import Schedule
-from histoloop_server.orchestrator.workers.worker import LONG_TIMEOUT_S, Worker
+from histoloop_server.orchestrator.workers.worker import Worker
 from histoloop_server.points import Points
 from histoloop_server.recipes import ClassifierRecipe
 from histoloop_server.serving.points import pack_points
@@ -91,3 +92,17 @@ class Inference(Worker[InferenceServiceStub]):
     def lay_out(self, vectors: Floats, places_key: str) -> Floats:
         request = pb.LayOutRequest(vectors=pack(vectors), places_key=places_key)
         return unpack(self._link.call(lambda api: api.LayOut, request).places)
+
+    def fit_slide_model(self, features: Floats, labels: Integers, cases: Integers) -> tuple[Floats, Floats]:
+        """Its weights, and the cross-validated probabilities."""
+        request = pb.FitSlideModelRequest(
+            features=pack(features), labels=pack(labels.astype(np.int32)), cases=pack(cases.astype(np.int32))
+        )
+        reply = self._link.call(lambda api: api.FitSlideModel, request)
+        return unpack(reply.weights), unpack(reply.probabilities)
+
+    def export_head(self, head_key: str, class_count: int, classifier: TrainedNetwork | None, graph_key: str) -> None:
+        request = pb.ExportHeadRequest(
+            head_key=head_key, class_count=class_count, classifier=classifier, graph_key=graph_key
+        )
+        self._link.call(lambda api: api.ExportHead, request)

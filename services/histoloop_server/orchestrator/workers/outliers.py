@@ -48,3 +48,17 @@ class Outliers(Worker[OutliersServiceStub]):
             vectors=pack(vectors), weights=pack(weights), chosen=pack(chosen), count=count, seed=seed
         )
         return unpack(self._link.call(lambda api: api.Cover, request).positions)
+
+    def fit_familiarity(self, familiarity_key: str, sample: ShardRows, cases: Integers) -> None:
+        request = pb.FitFamiliarityRequest(
+            sample=pack_rows(sample), cases=pack(cases.astype("<i4")), familiarity_key=familiarity_key
+        )
+        self._link.call(lambda api: api.FitFamiliarity, request)
+
+    def strangeness(self, familiarity_key: str, rows: ShardRows) -> Floats:
+        request = pb.MeasureStrangenessRequest(familiarity_key=familiarity_key, rows=pack_rows(rows))
+        return unpack(self._link.call(lambda api: api.MeasureStrangeness, request).strangeness)
+
+    def export_space(self, space_key: str, familiarity_key: str, graph_key: str) -> None:
+        request = pb.ExportSpaceRequest(space_key=space_key, familiarity_key=familiarity_key, graph_key=graph_key)
+        self._link.call(lambda api: api.ExportSpace, request)

@@ -12,9 +12,6 @@ from histoloop_server.orchestrator.workers.processes import locate
 
 Stub = TypeVar("Stub")
 
-# Downloading a large model, or running one on a CPU.
-LONG_TIMEOUT_S = 4 * 3600
-
 
 class Worker(ABC, Generic[Stub]):
     def __init__(self, service: str, stub: Callable[[grpc.Channel], Stub], workspace: Path) -> None:

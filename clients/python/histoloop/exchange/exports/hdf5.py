@@ -6,7 +6,7 @@ import numpy as np
 
 from histoloop.exchange.exports.targets import file_for_each
 from histoloop.exchange.results import Results
-from histoloop.exchange.table_writer import replacing
+from histoloop.replacing import replacing
 
 
 def write(results: Results, path: Path) -> list[Path]:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from histoloop.exchange.exports.targets import file_for_each
 from histoloop.exchange.results import Results, rectangles_of
-from histoloop.exchange.table_writer import replacing
+from histoloop.replacing import replacing
 
 
 def write(results: Results, path: Path) -> list[Path]:
@@ -21,7 +21,7 @@ def write(results: Results, path: Path) -> list[Path]:
         for patch, label, annotator in zip(rows["id"].to_pylist(), rows["label"].to_pylist(), annotators, strict=True):
             if label is not None:
                 groups[label, annotator].append(patch)
-        features = []
+        features, model = [], {name: str(rows[name][0]) for name in ("model", "model_id") if name in rows.column_names}
         for (label, annotator), patches in groups.items():
             rectangles = rectangles_of(list(dict.fromkeys(patches)))
             corners = rectangles[:, :2] - image.bounds[:2]
@@ -29,7 +29,7 @@ def write(results: Results, path: Path) -> list[Path]:
             properties = {
                 "objectType": "annotation",
                 "classification": {"name": label, "color": list(bytes.fromhex(colours.get(label, "#808080")[1:]))},
-                "metadata": {IMAGE_KEY: image.id} | ({"annotator": annotator} if annotator else {}),
+                "metadata": {IMAGE_KEY: image.id, **model} | ({"annotator": annotator} if annotator else {}),
             }
             features.append({"type": "Feature", "geometry": merged.__geo_interface__, "properties": properties})
         with replacing(target) as partial:

@@ -33,12 +33,25 @@ def upgrade() -> None:
         sa.Column("quality_control", sa.Boolean(), nullable=False),
         sa.Column("second_share", sa.Double(), nullable=False),
         sa.Column("repeat_share", sa.Double(), nullable=False),
+        sa.Column("order", sa.JSON(), nullable=False),
+        sa.Column("cases_by", sa.Text(), nullable=False),
         sa.Column("pool_version", sa.Integer(), nullable=False),
         sa.Column("created_at", sa.Double(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
         sa.UniqueConstraint("name"),
     )
     op.create_table("requests", sa.Column("id", sa.Text(), nullable=False), sa.PrimaryKeyConstraint("id"))
+    op.create_table(
+        "cases",
+        sa.Column("project_id", sa.Text(), nullable=False),
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("split", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["project_id"],
+            ["projects.id"],
+        ),
+        sa.PrimaryKeyConstraint("project_id", "key"),
+    )
     op.create_table(
         "classes",
         sa.Column("project_id", sa.Text(), nullable=False),
@@ -50,6 +63,43 @@ def upgrade() -> None:
             ["projects.id"],
         ),
         sa.PrimaryKeyConstraint("project_id", "id"),
+    )
+    op.create_table(
+        "draws",
+        sa.Column("project_id", sa.Text(), nullable=False),
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["project_id"],
+            ["projects.id"],
+        ),
+        sa.PrimaryKeyConstraint("project_id", "key"),
+    )
+    op.create_table(
+        "evaluations",
+        sa.Column("project_id", sa.Text(), nullable=False),
+        sa.Column("model_id", sa.Text(), nullable=False),
+        sa.Column("split", sa.Text(), nullable=False),
+        sa.Column("record", sa.JSON(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["project_id"],
+            ["projects.id"],
+        ),
+        sa.PrimaryKeyConstraint("project_id", "model_id", "split"),
+    )
+    op.create_table(
+        "frozen_models",
+        sa.Column("project_id", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("folder_id", sa.Text(), nullable=False),
+        sa.Column("predictor", sa.JSON(), nullable=False),
+        sa.Column("card", sa.JSON(), nullable=False),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["project_id"],
+            ["projects.id"],
+        ),
+        sa.PrimaryKeyConstraint("project_id", "name"),
+        sa.UniqueConstraint("folder_id"),
     )
     op.create_table(
         "images",
@@ -120,6 +170,7 @@ def upgrade() -> None:
         sa.Column("sources", sa.JSON(), nullable=False),
         sa.Column("cut", sa.JSON(), nullable=False),
         sa.Column("model_id", sa.Text(), nullable=True),
+        sa.Column("predictor", sa.JSON(), nullable=True),
         sa.Column("subject", sa.Text(), nullable=False),
         sa.Column("trained_share", sa.Double(), nullable=False),
         sa.Column("listed", sa.Boolean(), nullable=False),
@@ -132,6 +183,7 @@ def upgrade() -> None:
         sa.Column("patches_scored", sa.BigInteger(), nullable=False),
         sa.Column("result_keys", sa.JSON(), nullable=False),
         sa.Column("error", sa.Text(), nullable=False),
+        sa.Column("warning", sa.Text(), nullable=False),
         sa.Column("created_at", sa.Double(), nullable=False),
         sa.ForeignKeyConstraint(
             ["project_id"],
