@@ -1,10 +1,12 @@
 PYTHON ?= python3
 PYTEST_ARGS ?=
+PYTEST = $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 SAMPLE := build/demo/sample.svs
+SERVERS := build/servers
 
-.PHONY: setup demo browser test test-quick lint format protos bench
+.PHONY: setup demo browser servers test test-quick lint format protos bench
 
 setup: $(INSTALLED)
 
@@ -26,11 +28,21 @@ browser: $(INSTALLED)
 		|| { apt-get update -qq && apt-get install -y -qq --no-install-recommends chromium; } 2>/dev/null \
 		|| $(BIN)/playwright install chromium
 
-test: $(INSTALLED) $(SAMPLE) browser
-	$(BIN)/python -m pytest $(PYTEST_ARGS)
+# What the tests marked `cluster` run. Without apt or micromamba, those tests are skipped and say why.
+servers:
+	@{ ls /usr/lib/postgresql/*/bin/initdb && command -v buildah && command -v openssl; } >/dev/null 2>&1 \
+		|| { apt-get update -qq && apt-get install -y -qq --no-install-recommends postgresql buildah openssl; } \
+		|| echo "Install PostgreSQL, buildah and OpenSSL to run the cluster's tests."
+	@test -x $(SERVERS)/bin/minio \
+		|| micromamba create --yes --quiet --prefix "$(abspath $(SERVERS))" --channel conda-forge \
+			minio-server kubernetes-server kubernetes-client etcd kubernetes-helm docker-compose \
+		|| echo "Install micromamba to run the cluster's tests."
+
+test: $(INSTALLED) $(SAMPLE) browser servers
+	$(PYTEST) $(PYTEST_ARGS)
 
 test-quick: $(INSTALLED) $(SAMPLE)
-	$(BIN)/python -m pytest -m "not slow and not browser" $(PYTEST_ARGS)
+	$(PYTEST) -m "not slow and not browser and not cluster" $(PYTEST_ARGS)
 
 # buf comes from its makers' npm package, so this target and `format` need Node.js.
 lint: $(INSTALLED)
@@ -56,7 +68,7 @@ protos: $(INSTALLED)
 	.venv-bench/bin/python -m pip install --quiet --requirement $<
 	touch $@
 
-bench: $(INSTALLED) browser .venv-bench/.installed
+bench: $(INSTALLED) browser servers .venv-bench/.installed
 	@test -d "$(KATHER)" || { echo "Set KATHER to the folder of Kather 2016's class folders."; exit 1; }
 	$(BIN)/python -m benchmarks.labels_needed "$(KATHER)"
 	$(BIN)/python -m benchmarks.ingest_speed "$(KATHER)" --peer-python .venv-bench/bin/python
@@ -67,4 +79,5 @@ bench: $(INSTALLED) browser .venv-bench/.installed
 	$(BIN)/python -m benchmarks.alhs_kather "$(KATHER)"
 	$(BIN)/python -m benchmarks.round_speed
 	$(BIN)/python -m benchmarks.large_slide
+	$(BIN)/python -m benchmarks.replica_speed "$(KATHER)"
 	$(BIN)/python -m benchmarks.page_speed "$(KATHER)"

@@ -17,12 +17,12 @@ import numpy as np
 import psutil
 
 import histoloop
-from histoloop.transport.embedded import DATABASE_FILE
+from histoloop.transport.embedded import DATABASE_FILE, STORE_FOLDER
 from histoloop_server.image_file import ImageFile
 from histoloop_server.orchestrator import images, projects
 from histoloop_server.orchestrator.cut import shard_key
 from histoloop_server.orchestrator.database.engine import Database
-from histoloop_server.storage.store import STORE_FOLDER, FolderStore
+from histoloop_server.storage.store import FolderStore
 from histoloop_server.storage.tensors import Shard, write_arrays
 
 Result = TypeVar("Result")

@@ -31,7 +31,14 @@ CHANGES: dict[str, Callable[[Image.Image], Image.Image]] = {
 def altered(slide: Path, change: str) -> Path:
     path = slide.parents[1] / f"{change} {slide.name}"
     pixels = np.asarray(CHANGES[change](Image.fromarray(tifffile.imread(slide))))
-    tifffile.imwrite(path, pixels, tile=(240, 240), description=f"Aperio Image Library\n|MPP = {MPP}", metadata=None)
+    tifffile.imwrite(
+        path,
+        pixels,
+        tile=(240, 240),
+        compression="zlib",
+        description=f"Aperio Image Library\n|MPP = {MPP}",
+        metadata=None,
+    )
     return path
 
 

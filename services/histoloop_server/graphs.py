@@ -35,7 +35,8 @@ def resizing(given: str, result: str, side_px: int, resampling: str) -> onnx.Mod
     """uint8 (n, height, width, 3) to float (n, 3, side, side). As in Pillow: across, then down, rounding twice."""
     mode = f"{_RESIZE_MODES.get(resampling, _CUBIC)}, exclude_outside = {int(resampling != 'nearest')}"
     return piece(
-        f"""resizing_{given} (uint8[n, height, width, 3] {given}) => (float[n, 3, {side_px}, {side_px}] {result}) {{
+        f"""resizing_{given} (uint8[n, {given}_height, {given}_width, 3] {given})
+            => (float[n, 3, {side_px}, {side_px}] {result}) {{
             values = Cast <to = 1> ({given})
             planes = Transpose <perm = [0, 3, 1, 2]> (values)
             but_width = Shape <end = 3> (planes)

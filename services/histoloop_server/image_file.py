@@ -10,7 +10,10 @@ LARGEST_TILE_PX = 1024
 
 @dataclass(frozen=True)
 class ImageFile:
-    """`id` hashes the content. Sizes are level-0 pixels, and the scale is 0 where it is not known."""
+    """`id` hashes the content. Sizes are level-0 pixels, and the scale is 0 where it is not known.
+
+    With `members`, `path` is only its name, and those say where it is kept.
+    """
 
     id: str
     path: str
@@ -26,6 +29,7 @@ class ImageFile:
     bounds_width: int
     bounds_height: int
     dicom_json: str = ""
+    members: str = ""
 
 
 @dataclass(frozen=True)

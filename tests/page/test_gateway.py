@@ -14,6 +14,7 @@ import pytest
 
 import histoloop
 from histoloop_server.gateway import labelling, overview, owning, results, viewing
+from histoloop_server.gateway.app import create_app
 from tests import made
 from tests.page.driving import Labelling
 
@@ -45,12 +46,31 @@ def call(server, path, body=None, token=None, **headers):
     return response
 
 
+@pytest.fixture(scope="module")
+def tokens(hl, server, encoder):
+    own, other = hl.project("page").access, hl.create_project("other", made.CLASSES, encoder=encoder).access
+    return {role: own.create_token(role, role) for role in ("viewer", "annotator")} | {
+        "stranger": other.create_token("x", "admin")
+    }
+
+
+@pytest.mark.cluster
 @pytest.mark.parametrize(("module", "method", "path"), ROUTES)
-def test_every_route_needs_a_token_and_an_owners_needs_the_owner(hl, server, module, method, path):
-    body = {} if method == "POST" else None
-    assert [call(server, f"/api{path}", body, token).status for token in ("", "x" * 43)] == [401, 401]
-    guest = hl.project("page").readers.invite("guest")
-    assert (call(server, f"/api{path}", body, guest).status == 403) == (module in (owning, results))
+def test_every_route_refuses_no_token_a_wrong_role_and_another_projects_user(server, tokens, module, method, path):
+    def status(token):
+        return call(server, f"/api{path}", {} if method == "POST" else None, token, **{"X-Project": "page"}).status
+
+    assert [status(""), status("x" * 43), status(tokens["stranger"])] == [401, 401, 403]
+    assert (status(tokens["annotator"]) == 403) == (module in (owning, results))
+    assert (status(tokens["viewer"]) == 403) == (
+        module in (owning, results) or (module is labelling and path != "/examples")
+    )
+
+
+def test_those_are_all_the_routes_but_the_ways_in():
+    paths = create_app(None, {}, "").openapi()["paths"]
+    served = {(method.upper(), re.sub(r"\{\w+\}", "x", path)[4:]) for path in paths for method in paths[path]}
+    assert served - {route[1:] for route in ROUTES} == {("POST", "/login"), ("GET", "/sign-in"), ("POST", "/sign-in")}
 
 
 def test_a_reader_can_neither_adjudicate_nor_see_the_others_answers(hl, server):

@@ -217,3 +217,20 @@ def test_hold_out_advise_freeze_evaluate_and_move(run, hl, cohort, encoder):
     run("model", "delete", "v/1", *own)
     assert run("model", "list", *own) == []
     assert {case["split"] for case in run("hold-out", "--release", *own)} == {"training"}
+
+
+def test_access_and_erase(run, encoder, tmp_path):
+    manifest, own = made.write_cohort(tmp_path, 2, seed=8), ("--project", "guarded")
+    run("add", "slides", "--classes", "a,b", "--manifest", manifest, "--encoder", encoder, "--patch-size", 32, *own)
+    assert "--role" in run("access", "token", "reader", *own, fails=True)["error"]
+    assert len(run("access", "token", "reader", "--role", "viewer", "--days", 1, *own)["token"]) > 32
+    run("access", "group", "=team", "--role", "admin", "--all-projects")
+    assert [(each["name"], each["project"]) for each in run("access", "--all-projects")] == [
+        ("reader", "guarded"),
+        ("=team", ""),
+    ]
+    assert run("access", "revoke", "reader", *own) == []
+    assert run("erase", "p800") == run("erase", "p800", "--yes")
+    assert [row["case"] for row in read_csv(run("export", "cases", *own)["files"][0])] == ["P801"]
+    events = read_csv(run("access", "audit", "--all-projects", "--out", "audit.csv")["files"][0])
+    assert [row["subject"] for row in events if row["method"] == "ErasePatient"] == ["dry_run 'True'", ""]

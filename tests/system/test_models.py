@@ -89,6 +89,10 @@ def test_names_are_checked_and_a_deleted_model_is_gone(new_study, workspace):
     assert len(stored - set(workspace.rglob("seen.safetensors"))) == 1
     with pytest.raises(histoloop.NotFound, match="none yet"):
         model.predict()
+    project.label(made.cohort_answers(project, project.next_batch(5)))
+    project.freeze("v1")
+    with pytest.raises(histoloop.NotFound, match="now that of model"):
+        model.predict()
 
 
 def test_slides_and_cases_have_their_areas_and_labels(new_study, cohort):
@@ -149,7 +153,7 @@ def test_the_card_has_the_facts_and_no_patient_and_keeps_users_text_as_text(new_
     assert "has not been evaluated on a test set" in str(first.card())
     project.rename_class("<b>|*mucosa", "mucosa")
     with_test_reads(project).label(made.cohort_answers(project, project.next_batch(5)))
-    assert first.evaluate()["recall", "mucosa"].value == 1
+    assert first.evaluate(by=["patient", "site"])["recall", "mucosa"].value == 1
     assert "also judged 1 other model" in project.freeze("second").evaluate().notes[-1]
 
     card = first.card()

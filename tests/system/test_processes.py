@@ -189,7 +189,7 @@ def served(service, folder, **settings):
     settings = os.environ | {"HISTOLOOP_TOKEN": "public", "HISTOLOOP_WORKER_TOKEN": "private"} | settings
     with subprocess.Popen(command, env=settings, stdout=subprocess.PIPE, text=True) as process:
         try:
-            yield ("127.0.0.1:" + process.stdout.readline().partition("127.0.0.1:")[2].partition(".")[0].strip())
+            yield ("127.0.0.1:" + process.stdout.readline().partition("127.0.0.1:")[2].split()[0])
         finally:
             process.send_signal(signal.SIGTERM)
     assert process.returncode == 0
@@ -203,7 +203,7 @@ def addresses(tmp_path_factory):
             name: stack.enter_context(served(name, folder))
             for name in ("features", "inference", "outliers", "generative")
         }
-        settings = {f"HISTOLOOP_{name.upper()}_ADDRESS": address for name, address in found.items()}
+        settings = {f"HISTOLOOP_{name.upper()}_ADDRESS": f"grpc://{address}" for name, address in found.items()}
         yield found | {"orchestrator": stack.enter_context(served("orchestrator", folder, **settings))}
         assert len(services(folder)) == 5
 

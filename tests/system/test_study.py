@@ -1,6 +1,6 @@
+import re
 import time
 from collections import Counter
-from pathlib import Path
 
 import pytest
 from sklearn import metrics
@@ -103,6 +103,39 @@ def test_a_held_out_patient_stays_so_under_a_new_name_and_takes_later_slides_alo
     project.add(made.write_slide(tmp_path / "late.svs", made.striped_slide()), manifest=renamed).wait()
     assert held < images_of(project, "test")
     assert [image.split for image in project.images() if image.source.endswith("late.svs")] == ["test"]
+
+
+def test_splits_follow_the_slides_when_patients_are_renumbered_before_or_after_adding(new_project, cohort, tmp_path):
+    project = new_project()
+    with pytest.warns(histoloop.InputWarning):
+        project.set_manifest(cohort[1])
+    project.study.hold_out({"site": "north"}, {"patient": "P000"})
+    for shift in (1, 2):
+        renumbered = re.sub(r",P0(\d\d)", lambda found, by=shift: f",P0{int(found[1]) + by:02}", cohort[1].read_text())
+        (shifted := tmp_path / "shifted.csv").write_text(renumbered)
+        project.add(cohort[0], manifest=shifted).wait()
+        assert [image.split for image in project.images()][::2] == ["validation", *["test", "training"] * 4, "test"]
+    shifted.write_text("slide,label\nP001-0,cancer")
+    with pytest.raises(histoloop.InvalidInput, match="no patient for a slide that had one"):
+        project.set_manifest(shifted)
+
+
+def test_a_held_out_slide_that_is_saved_again_stays_held_out(new_project, tmp_path):
+    project, slide = new_project(), made.write_slide(tmp_path / "a.svs", made.striped_slide())
+    project.add(slide).wait()
+    project.study.hold_out(1, 0, slides_are_cases=True)
+    project.add(made.write_slide(slide, made.striped_slide(), reductions=(1, 2))).wait()
+    assert [image.split for image in project.images()] == ["test"]
+
+
+def test_a_draft_from_before_a_hold_out_is_not_used_even_by_a_caller_who_would_take_a_stale_one(new_project, cohort):
+    project = new_project(**TINY)
+    project.add(cohort[0], manifest=cohort[1]).wait()
+    project.label(made.cohort_answers(project, project.next_batch(60)))
+    before = project.next_batch(1)[0].model
+    with pytest.warns(histoloop.InputWarning):
+        project.study.hold_out(0.3, 0.2)
+    assert project.next_batch(1, fresh=False)[0].model != before
 
 
 @pytest.mark.parametrize("settings", [{}, {"augment": ["flip"]}, TINY], ids=["frozen", "augmented", "end-to-end"])
@@ -230,9 +263,15 @@ def test_the_order_survives_a_restart_and_a_later_slide_catches_up_first(encoder
         assert project.study.sample("test") == before
         assert [(p.x, p.y) for p in project.next_reads(5, queue="test")] == [(p.x, p.y) for p in waiting]
         project.add(made.write_slide(tmp_path / "late.svs", made.striped_slide()), manifest=late).wait()
-        unread = [row for row in project.study.sample("test").to_pylist() if row["label"] is None]
-        assert {Path(row["source"]).name for row in unread} == {"late.svs"}
-        assert project.next_reads(1, queue="test")[0].id.startswith(unread[0]["id"])
+        late = [
+            row["id"] for row in project.patches().to_pylist() if row["source"].endswith("late.svs") and row["x"] < 200
+        ]
+        project.label(dict.fromkeys(late, "tumour"))
+        assert len(before) <= len(project.study.sample("test")) < len(before) + 5
+        first = project.next_reads(10, queue="test")
+        assert {patch.id[:32] for patch in first} == {late[0][:32]}
+        project.label({patch.id: "stroma" for patch in first})
+        assert len(project.study.sample("test")) >= len(before) + 10
 
 
 def test_a_disputed_test_patch_keeps_its_first_opinion_until_it_is_adjudicated(new_study, workspace):

@@ -7,45 +7,63 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+from histoloop.access import Access
 from histoloop.errors import InvalidInput
 from histoloop.job import AddJob, PredictJob, TableJob, TrainJob
 from histoloop.model import Model
 from histoloop.names import checked_name
 from histoloop.project import Project
-from histoloop.records import Encoder, EncoderInfo, JobStatus, WorkerStatus
+from histoloop.records import Encoder, EncoderInfo, Erasure, JobStatus, WorkerStatus
 from histoloop.transport import messages
 from histoloop.transport.connection import Connection, new_id
 from histoloop.transport.link import LONG_TIMEOUT_S
-from histoloop.transport.uploading import upload
+from histoloop.transport.mirroring import mirrored
+from histoloop.transport.uploading import send_encoder, send_sources, upload
+from histoloop.v1 import access_pb2 as access
 from histoloop.v1 import models_pb2 as models
 from histoloop.v1 import orchestrator_pb2 as pb
 from histoloop.v1 import reading_pb2 as reading
 from histoloop.v1 import resources_pb2 as resources
 
 
-def connect(workspace: messages.PathLike, *, token: str | None = None, annotator: str = "owner") -> "Client":
+def connect(
+    workspace: messages.PathLike,
+    *,
+    token: str | None = None,
+    annotator: str | None = None,
+    ca: messages.PathLike | None = None,
+) -> "Client":
     """Open a workspace.
 
     Args:
         workspace: A folder, which is created if need be and served by a child process that all its
             clients share; or a server's URL, such as "grpcs://host:443".
         token: For a URL. The default is the environment variable HISTOLOOP_TOKEN.
-        annotator: The name under which this client's labels are recorded.
+        annotator: The name under which this client's labels are recorded. The default is the token's, or for a
+            folder "owner". Only an admin may use another.
+        ca: For grpcs://, a PEM file of the site's own authority. The default is HISTOLOOP_TLS_CA.
     """
     with messages.arguments_of("connect"):
-        checked_name("An annotator's name", annotator)
-        connection = Connection(os.fspath(workspace), token)
-    return Client(connection, annotator)
+        if annotator is not None:
+            checked_name("An annotator's name", annotator)
+        connection = Connection(os.fspath(workspace), token, ca)
+    return Client(connection, annotator or connection.caller)
 
 
 @dataclass(frozen=True)
 class Reader:
-    """Someone who was invited. `project` records its labels under `name`, and `key` stands for the two together."""
+    """The holder of a token. `client` and `project` act with it, and `key` stands for name and project together."""
 
+    client: "Client"
     project: Project
     name: str
-    is_owner: bool
+    role: str
     key: str
+    projects: list[str]
+
+    @property
+    def is_owner(self) -> bool:
+        return self.role == "admin"
 
 
 class Client:
@@ -53,7 +71,8 @@ class Client:
 
     def __init__(self, connection: Connection, annotator: str) -> None:
         self._connection = connection
-        self._annotator = annotator
+        self.annotator = annotator
+        self.access = Access(connection, "")
 
     def __enter__(self) -> Self:
         return self
@@ -113,7 +132,7 @@ class Client:
                 augment=None if augment is None else pb.Augmentation(names=augment),
                 gan_options_json=json.dumps(dict(gan_options or {})),
                 autoencoder_options_json=json.dumps(dict(autoencoder_options or {})),
-                encoder=messages.encoder_choice(encoder, self._connection.is_embedded),
+                encoder=self._encoder(encoder),
                 patch_size_px=patch_size,
                 mpp=mpp,
                 seed=seed,
@@ -128,12 +147,17 @@ class Client:
             request = pb.GetProjectRequest(project=name)
         return self._project(self._connection.call(lambda api: api.GetProject, request).project)
 
-    def reader(self, token: str) -> Reader:
-        """Whose invitation a token is. Raises `AccessDenied` if it is nobody's."""
+    def reader(self, token: str, project: str = "", headers: Sequence[tuple[str, str]] = ()) -> Reader:
+        """Whose a token is, in that project or in its first. Raises `AccessDenied` if it is nobody's.
+
+        Args:
+            headers: Sent with each of the reader's calls, such as those of a trace.
+        """
         with messages.arguments_of("reader"):
-            request = reading.IdentifyReaderRequest(token=token)
-        reply = self._connection.call(lambda api: api.IdentifyReader, request)
-        return Reader(Project(self._connection, reply.project, reply.name), reply.name, reply.is_owner, reply.key)
+            request, own = reading.IdentifyReaderRequest(project=project), self._connection.as_holder(token, headers)
+        reply = own.call(lambda api: api.IdentifyReader, request)
+        client = Client(own, reply.name)
+        return Reader(client, client._project(reply.project), reply.name, reply.role, reply.key, list(reply.projects))
 
     def projects(self) -> list[Project]:
         reply = self._connection.call(lambda api: api.ListProjects, pb.ListProjectsRequest())
@@ -144,6 +168,19 @@ class Client:
         with messages.arguments_of("delete_project"):
             request = pb.DeleteProjectRequest(request_id=new_id(), project=name)
         self._connection.call(lambda api: api.DeleteProject, request)
+
+    def erase(self, patient: str, *, dry_run: bool, named_in: str = "") -> Erasure:
+        """Erase a patient's images, labels, rows and results from every project, for good; or say what would go.
+
+        Args:
+            patient: As a manifest has it. For an image that has no patient, its source.
+            named_in: The project whose manifest to look in, where projects number their patients differently.
+        """
+        with messages.arguments_of("erase"):
+            request = access.ErasePatientRequest(
+                request_id=new_id(), patient=patient, named_in=named_in, dry_run=dry_run
+            )
+        return mirrored(Erasure, self._connection.call(lambda api: api.ErasePatient, request, LONG_TIMEOUT_S))
 
     def import_model(self, path: messages.PathLike, *, project: str = "", name: str = "") -> Model:
         """Take in an archive that `Model.save` wrote. Nothing is downloaded, as it holds its encoder.
@@ -168,7 +205,7 @@ class Client:
     def encoder(self, encoder: Encoder | messages.PathLike = "default") -> EncoderInfo:
         """Describe an encoder, downloading and converting it if this machine has not yet."""
         with messages.arguments_of("encoder"):
-            request = pb.DescribeEncoderRequest(encoder=messages.encoder_choice(encoder, self._connection.is_embedded))
+            request = pb.DescribeEncoderRequest(encoder=self._encoder(encoder))
         reply = self._connection.call(lambda api: api.DescribeEncoder, request, LONG_TIMEOUT_S)
         return messages.encoder_info(reply.encoder)
 
@@ -188,8 +225,8 @@ class Client:
         with messages.arguments_of("embed"):
             request = pb.EmbedRequest(
                 request_id=new_id(),
-                sources=messages.sources(paths, slide_mpp),
-                encoder=messages.encoder_choice(encoder, self._connection.is_embedded),
+                sources=send_sources(self._connection, "", messages.sources(paths, slide_mpp)),
+                encoder=self._encoder(encoder),
                 patch_size_px=patch_size,
                 mpp=mpp,
             )
@@ -223,7 +260,10 @@ class Client:
     def workers(self) -> list[WorkerStatus]:
         """The device that each service really computes on."""
         reply = self._connection.call(lambda api: api.DescribeWorkers, pb.DescribeWorkersRequest())
-        return [WorkerStatus(worker.service, worker.device, worker.problem) for worker in reply.workers]
+        return [mirrored(WorkerStatus, worker) for worker in reply.workers]
+
+    def _encoder(self, encoder: Encoder | messages.PathLike) -> resources.EncoderChoice:
+        return send_encoder(self._connection, messages.encoder_choice(encoder, self._connection.is_embedded))
 
     def _project(self, project: resources.Project) -> Project:
-        return Project(self._connection, project, self._annotator)
+        return Project(self._connection, project, self.annotator)

@@ -13,6 +13,7 @@ from histoloop.records import ImageInfo, ImportRecord, ManifestReport
 from histoloop.transport import messages
 from histoloop.transport.connection import Connection, new_id
 from histoloop.transport.messages import PathLike, Paths
+from histoloop.transport.uploading import send_sources
 from histoloop.v1 import orchestrator_pb2 as pb
 
 if TYPE_CHECKING:
@@ -44,6 +45,8 @@ class Cohort:
     ) -> AddJob:
         """Start adding slides, images or folders of them to the pool. Labelling need not wait for the end.
 
+        For a server's URL, the files are uploaded first; s3:// and file:// URIs are read where they are.
+
         Args:
             mpp: Micrometres per level-0 pixel. It overrides the scale of a file that is named in `paths`;
                 within a folder it applies only to the files that state none.
@@ -57,7 +60,9 @@ class Cohort:
             sources = messages.sources(paths, mpp, None if region is None else read_region(Path(region)))
         if manifest is not None:
             self._store_manifest(manifest)
-        request = pb.AddImagesRequest(request_id=new_id(), project=self.name, sources=sources)
+        request = pb.AddImagesRequest(
+            request_id=new_id(), project=self.name, sources=send_sources(self._connection, self.name, sources)
+        )
         job = self._connection.call(lambda api: api.AddImages, request).job
         return AddJob(self._connection, job, None if manifest is None else self._checked_manifest)
 
@@ -104,12 +109,13 @@ class Cohort:
 
             return save_overlays(self, Path(folder))
 
-    def labels(self, *, consensus: bool = False) -> "pa.Table":
+    def labels(self, *, consensus: bool = False, own: bool = False) -> "pa.Table":
         """Each annotator's current answers, oldest first: `source`, `x`, `y`, `size`, `label`, `annotator`, `id`.
 
-        With `consensus`, one row for each patch on which no annotators disagree.
+        With `consensus`, one row for each patch on which no annotators disagree. With `own`, only your answers,
+        which is all that anyone but an admin may see.
         """
-        request = pb.ListLabelsRequest(project=self.name, consensus=consensus)
+        request = pb.ListLabelsRequest(project=self.name, consensus=consensus, annotator=self._annotator if own else "")
         pages = self._connection.pages(lambda api: api.ListLabels, request)
         return messages.label_table([label for page in pages for label in page.labels])
 

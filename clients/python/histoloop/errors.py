@@ -25,12 +25,24 @@ class AccessDenied(Error):
     """A token is missing or wrong."""
 
 
+class Forbidden(AccessDenied):
+    """The caller is known, and lacks the role for this."""
+
+
 class SetupError(Error):
     """Something that the work needs is not installed, does not start, or does not fit this version."""
 
 
 class Unavailable(Error):
     """A server stopped answering. The call may be repeated."""
+
+
+class Outage(Unavailable):
+    """The server answers, but its database, its store or its workers do not. The call may be repeated."""
+
+
+class StorageFull(Error):
+    """A disk has no room. What was acknowledged is safe."""
 
 
 class Timeout(Error):

@@ -9,6 +9,7 @@ _SLIDES = (".avs", ".bif", ".btf", ".czi", ".dcm", ".dicom", ".mrxs", ".ndpi", "
 # Some of these cannot be read. They are listed so that each is refused by name, and not passed over in silence.
 _RARE = (".ims", ".isyntax", ".jp2", ".kfb", ".lif", ".nd2", ".sdpc", ".tf2", ".tf8", ".vms", ".vmu", ".vsi")
 IMAGE_SUFFIXES = frozenset(_PICTURES + _SLIDES + _RARE)
+DICOM_HEAD_BYTES = 132
 _COMPANION = re.compile(r"(.+?)[ _.-]+(label|macro|overview|thumbnail|thumb|preview|mask)", re.IGNORECASE)
 
 
@@ -32,12 +33,22 @@ def is_image(path: Path) -> bool:
 
 
 def is_dicom(path: Path) -> bool:
-    """A PACS often names its files by number or by UID alone."""
-    may_be = path.suffix.lower() in ("", ".dcm", ".dicom") or path.suffix[1:].isdecimal()
     try:
-        if not may_be or path.name == "DICOMDIR" or path.name.startswith(".") or not path.is_file():
+        if not (may_be_dicom(path.name) and path.is_file()):
             return False
         with path.open("rb") as file:
-            return file.read(132)[128:] == b"DICM"
+            return is_dicom_head(file.read(DICOM_HEAD_BYTES))
     except OSError:
         return False
+
+
+def may_be_dicom(name: str) -> bool:
+    """A PACS often names its files by number or by UID alone."""
+    suffix = Path(name).suffix.lower()
+    return (
+        (suffix in ("", ".dcm", ".dicom") or suffix[1:].isdecimal()) and name != "DICOMDIR" and not name.startswith(".")
+    )
+
+
+def is_dicom_head(head: bytes) -> bool:
+    return head[DICOM_HEAD_BYTES - 4 : DICOM_HEAD_BYTES] == b"DICM"

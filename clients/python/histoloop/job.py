@@ -1,6 +1,5 @@
 """Work that runs on the server, and survives its restart."""
 
-import sys
 import time
 import warnings
 from abc import ABC, abstractmethod
@@ -11,10 +10,12 @@ from typing import TYPE_CHECKING, Generic, Protocol, Self, TypeVar
 from histoloop.errors import InputWarning, JobFailed, Timeout
 from histoloop.exchange.extra import needing_files_extra
 from histoloop.pictures import Pictures
+from histoloop.progress import wants_progress
 from histoloop.records import AddResult, JobInput, JobStatus, ManifestReport
 from histoloop.transport import messages
 from histoloop.transport.connection import Connection, new_id
 from histoloop.transport.link import LONG_TIMEOUT_S
+from histoloop.transport.uploading import send_sources
 from histoloop.v1 import orchestrator_pb2 as pb
 from histoloop.v1 import resources_pb2 as resources
 
@@ -95,9 +96,10 @@ class Job(ABC, Generic[Result]):
         from tqdm import tqdm
 
         if progress is None:
-            progress = sys.stderr.isatty() or "ipykernel" in sys.modules
+            progress = wants_progress()
         with messages.arguments_of("wait"):
             deadline = time.monotonic() + (float("inf") if timeout_s is None else timeout_s)
+        told = {""}
         layout = "{desc} {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
         with tqdm(total=1, bar_format=layout, disable=not progress, delay=0.5, miniters=0, smoothing=0) as bar:
             while True:
@@ -107,6 +109,9 @@ class Job(ABC, Generic[Result]):
                 bar.update(status.progress - bar.n)
                 if status.state != "running":
                     return status
+                if status.warning not in told:
+                    told.add(status.warning)
+                    warnings.warn(status.warning, RuntimeWarning, stacklevel=4)
                 if time.monotonic() >= deadline:
                     raise Timeout(f"Job {self.id} is {status.progress:.0%} done and goes on. Wait for it again.")
 
@@ -206,7 +211,9 @@ def predict(
 ) -> PredictJob:
     with messages.arguments_of("predict"):
         sources = [] if paths is None else messages.sources(paths, mpp)
-    request = pb.PredictRequest(request_id=new_id(), project=project, sources=sources, model=model)
+    request = pb.PredictRequest(
+        request_id=new_id(), project=project, sources=send_sources(connection, project, sources), model=model
+    )
     return PredictJob(connection, connection.call(lambda api: api.Predict, request).job)
 
 

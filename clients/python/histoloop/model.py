@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
-from histoloop.errors import InvalidInput
+from histoloop.errors import InvalidInput, NotFound
 from histoloop.evaluation import Evaluation
 from histoloop.job import PredictJob, predict
 from histoloop.model_card import ModelCard
@@ -38,18 +38,23 @@ class Model:
 
     def predict(self, paths: messages.Paths | None = None, *, mpp: float | None = None) -> PredictJob:
         """As `Project.predict`."""
-        return predict(self._connection, self.project, self.name, paths, mpp)
+        return predict(self._connection, self.project, self.card().name, paths, mpp)
 
     def evaluate(self, split: str = "test", *, by: Sequence[str] | None = None) -> Evaluation:
         """On the project's "test" or "validation" sample. The card keeps the latest of each.
 
         `by` is as in `Study.evaluate`.
         """
-        return evaluate(self._connection, self.project, self.name, split, by)
+        return evaluate(self._connection, self.project, self.card().name, split, by)
 
     def card(self) -> ModelCard:
         request = pb.ListModelsRequest(project=self.project, model=self.name)
-        return mirrored(ModelCard, self._connection.call(lambda api: api.ListModels, request).models[0])
+        found = mirrored(ModelCard, self._connection.call(lambda api: api.ListModels, request).models[0])
+        if found.id != self.id:
+            raise NotFound(
+                f"The name {self.name} is now that of model {found.id}, not of {self.id}. Ask the project for it again."
+            )
+        return found
 
     def save_card(self, path: messages.PathLike) -> Path:
         """As HTML, Markdown or JSON, whichever the file's name says."""
@@ -72,12 +77,15 @@ class Model:
         return self._download("archive", path)
 
     def delete(self) -> None:
-        request = pb.DeleteModelRequest(request_id=new_id(), project=self.project, model=self.name)
+        request = pb.DeleteModelRequest(request_id=new_id(), project=self.project, model=self.card().name)
         self._connection.call(lambda api: api.DeleteModel, request)
 
     def _download(self, kind: str, path: messages.PathLike) -> Path:
         with messages.arguments_of("save"):
-            request, target = pb.ReadModelFileRequest(project=self.project, model=self.name, format=kind), Path(path)
+            request, target = (
+                pb.ReadModelFileRequest(project=self.project, model=self.card().name, format=kind),
+                Path(path),
+            )
         with replacing(target) as partial, partial.open("wb") as file:
             for page in self._connection.pages(lambda api: api.ReadModelFile, request, LONG_TIMEOUT_S):
                 file.write(page.content)

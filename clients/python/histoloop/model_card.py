@@ -47,6 +47,7 @@ class ModelCard:
         order: The classes that have one, lowest first.
         network: Empty unless it was trained end to end.
         slide_labels: Those that it predicts for a slide.
+        is_flagged: It learnt from a patient who has been erased.
     """
 
     name: str
@@ -68,6 +69,7 @@ class ModelCard:
     slide_labels: list[str]
     notes: list[str]
     evaluations: list[Evaluation]
+    is_flagged: bool = False
 
     def __str__(self) -> str:
         from histoloop.reports import card, rendering

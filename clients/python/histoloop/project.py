@@ -4,6 +4,7 @@ import json
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
+from histoloop.access import Access
 from histoloop.cohort import Cohort
 from histoloop.errors import InputWarning, InvalidInput
 from histoloop.generated import GeneratedPatch
@@ -19,6 +20,7 @@ from histoloop.transport import messages
 from histoloop.transport.connection import Connection, new_id
 from histoloop.transport.link import LONG_TIMEOUT_S
 from histoloop.transport.mirroring import mirrored
+from histoloop.transport.uploading import send_sources
 from histoloop.v1 import models_pb2 as models
 from histoloop.v1 import orchestrator_pb2 as pb
 from histoloop.v1 import reading_pb2 as reading
@@ -34,6 +36,7 @@ class Project(Cohort):
         super().__init__(connection, project.name, annotator)
         self.readers = Readers(connection, project.name, annotator)
         self.insight = Insight(connection, project.name)
+        self.access = Access(connection, project.name)
         self.study = Study(connection, project.name)
         self.strategy = project.strategy
         self.strategy_options = json.loads(project.strategy_options_json)
@@ -189,14 +192,16 @@ class Project(Cohort):
         """As `predict`, for this project's embeddings: `source`, `x`, `y`, `size`, `embedding` and `id`."""
         with messages.arguments_of("embed"):
             sources = [] if paths is None else messages.sources(paths, mpp)
-        request = pb.EmbedRequest(request_id=new_id(), project=self.name, sources=sources)
+        request = pb.EmbedRequest(
+            request_id=new_id(), project=self.name, sources=send_sources(self._connection, self.name, sources)
+        )
         return TableJob(self._connection, self._connection.call(lambda api: api.Embed, request).job)
 
-    def similar(self, patch: Patch | str, count: int = 20, *, fresh: bool = True) -> Batch:
-        """The pool's patches that look most like this one, each with the score `similarity`."""
+    def similar(self, patch: Patch | str, count: int = 20, *, fresh: bool = True, unanswered: bool = False) -> Batch:
+        """The pool's patches, or its `unanswered` ones, that look most like this one, with the score `similarity`."""
         with messages.arguments_of("similar"):
             request = pb.FindSimilarRequest(
-                project=self.name, patch_id=id_of(patch), count=count, allow_stale=not fresh
+                project=self.name, patch_id=id_of(patch), count=count, allow_stale=not fresh, unanswered=unanswered
             )
         return self._batch(lambda _: self._connection.call(lambda api: api.FindSimilar, request))
 

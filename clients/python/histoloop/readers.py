@@ -1,10 +1,10 @@
 """A project's readers: their invitations, their share of checks, and how far they agree."""
 
-import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from histoloop.access import Access
 from histoloop.insight import read_report
 from histoloop.patch import Patch, answers_of
 from histoloop.transport import messages
@@ -37,17 +37,11 @@ class Readers:
 
         An owner may also add classes, see all readers' answers, adjudicate, export and invite.
         """
-        token = secrets.token_urlsafe(32)
-        with messages.arguments_of("invite"):
-            request = reading.InviteReaderRequest(project=self._project, name=name, token=token, is_owner=owner)
-        self._connection.call(lambda api: api.InviteReader, request)
-        return token
+        return Access(self._connection, self._project).create_token(name, "admin" if owner else "annotator")
 
     def revoke(self, name: str) -> None:
         """End all of a reader's tokens. The answers stay."""
-        with messages.arguments_of("revoke"):
-            request = reading.RevokeReaderRequest(request_id=new_id(), project=self._project, name=name)
-        self._connection.call(lambda api: api.RevokeReader, request)
+        Access(self._connection, self._project).revoke(name)
 
     def table(self) -> "pa.Table":
         """All who are invited or have answered: `name`, `invited`, `answers`, `second_reads` and `repeats`."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 QUALITY_KINDS = ("pen", "blur", "fold", "glass")
+Role = Literal["viewer", "annotator", "admin"]
 
 
 @dataclass(frozen=True)
@@ -175,3 +176,33 @@ class WorkerStatus:
     service: str
     device: str
     problem: str
+    replicas: int
+
+
+@dataclass(frozen=True)
+class Grant:
+    """A role for a token's holder or for a group. `project` is empty for all, and `expires_at` for a group."""
+
+    project: str
+    name: str
+    role: Role
+    is_group: bool
+    expires_at: str
+
+
+@dataclass(frozen=True)
+class Erasure:
+    """What went with a patient, or would go.
+
+    Attributes:
+        models: Frozen ones that learnt from the patient, as "project: name".
+        files: The images' originals, which are not the workspace's to delete.
+    """
+
+    projects: list[str]
+    images: int
+    labels: int
+    manifest_rows: int
+    jobs: int
+    models: list[str]
+    files: list[str]

@@ -19,16 +19,44 @@ export const access = new EventTarget();
 
 /** Takes the token out of the address. It is kept for this tab alone, so each tab can be another reader's. */
 export async function logIn(): Promise<void> {
-  const given = new URLSearchParams(location.hash.slice(1));
+  const [given, returned] = [new URLSearchParams(location.hash.slice(1)), new URLSearchParams(location.search)];
+  const { state, verifier } = JSON.parse(sessionStorage.getItem("signing in") ?? "{}");
+  if (returned.has("state")) {
+    history.replaceState(null, "", "/");
+    sessionStorage.removeItem("signing in");
+    // Only a sign-in that this tab began.
+    if (returned.get("state") === state && returned.has("code"))
+      keep((await post<{ token: string }>("sign-in", { code: returned.get("code"), verifier })).token);
+  }
   const [code, token] = [given.get("code"), given.get("token")];
   if (code || token) {
     history.replaceState(null, "", "/");
-    sessionStorage.setItem("token", token || (await post<{ token: string }>("login", { code })).token);
+    keep(token || (await post<{ token: string }>("login", { code })).token);
   }
 }
 
+function keep(token: string): void {
+  sessionStorage.setItem("token", token);
+  sessionStorage.removeItem("project");
+}
+
+/** Leaves for the site's provider, which sends the reader back. */
+export async function signIn(address: string): Promise<void> {
+  const [state, verifier] = [crypto.randomUUID(), crypto.randomUUID() + crypto.randomUUID()];
+  const hash = new Uint8Array(await crypto.subtle.digest("SHA-256", new TextEncoder().encode(verifier)));
+  const challenge = btoa(String.fromCharCode(...hash))
+    .replaceAll("+", "-")
+    .replaceAll("/", "_")
+    .replaceAll("=", "");
+  sessionStorage.setItem("signing in", JSON.stringify({ state, verifier }));
+  location.assign(
+    `${address}&${new URLSearchParams({ state, code_challenge: challenge, code_challenge_method: "S256" })}`,
+  );
+}
+
 export async function request(path: string, body?: object, signal?: AbortSignal): Promise<Response> {
-  const headers = { Authorization: `Bearer ${encodeURIComponent(sessionStorage.getItem("token") ?? "")}` };
+  const stored = (name: string) => encodeURIComponent(sessionStorage.getItem(name) ?? "");
+  const headers = { Authorization: `Bearer ${stored("token")}`, "X-Project": stored("project") };
   const sent = body && {
     method: "POST",
     body: JSON.stringify(body),

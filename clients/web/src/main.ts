@@ -1,7 +1,7 @@
 // The page's frame: logging in, the screens, and the keys.
 
-import { Refusal, access, logIn } from "./api";
-import { button, dialog, fill, h, kbd, messageOf, notice, reporting, sleep, waiting } from "./dom";
+import { Refusal, access, get, logIn, signIn } from "./api";
+import { button, choice, dialog, fill, h, kbd, messageOf, notice, reporting, sleep, waiting } from "./dom";
 import * as outbox from "./outbox";
 import { savingIndicator } from "./saving";
 import { refresh, session } from "./session";
@@ -56,12 +56,39 @@ let view: View | undefined;
 let leaving = new AbortController();
 let isLocked = false;
 
-function lock(): void {
+function lock(why = "Open the link that “histoloop label” printed, or ask the project's owner for a new one."): void {
+  if (isLocked) return;
   isLocked = true;
   leaving.abort();
-  const detail =
-    "Open the link that “histoloop label” printed, or ask the project's owner for a new one. Any answers that were not saved yet are kept in this browser.";
-  fill(document.body, notice("You are not logged in", detail));
+  const show = (first: string, ...more: HTMLElement[]) =>
+    fill(
+      document.body,
+      notice(
+        "You are not logged in",
+        `${first} Any answers that were not saved yet are kept in this browser.`,
+        ...more,
+      ),
+    );
+  show(why);
+  void get<{ address: string }>("sign-in").then(
+    ({ address }) =>
+      address &&
+      show(
+        why.startsWith("Open") ? "" : why,
+        button("Sign in", () => signIn(address), "primary"),
+      ),
+    () => {},
+  );
+}
+
+function projectChooser(): HTMLElement {
+  if (session.projects.length < 2) return h("span", "name", session.project);
+  const chooser = choice("Project", Object.fromEntries(session.projects.map((name) => [name, name])), async () => {
+    await outbox.settled();
+    sessionStorage.setItem("project", chooser.value);
+    location.reload();
+  });
+  return Object.assign(chooser, { value: session.project });
 }
 
 function showKeys(): void {
@@ -91,7 +118,8 @@ async function connect(): Promise<void> {
       await logIn();
       return await refresh();
     } catch (error) {
-      if (!(error instanceof Refusal && error.status === 401))
+      if (error instanceof Refusal && error.status === 403) lock(error.message);
+      else if (!(error instanceof Refusal && error.status === 401))
         fill(document.body, waiting("Waiting for the server", messageOf(error)));
       await sleep(POLL_MS);
     }
@@ -99,19 +127,23 @@ async function connect(): Promise<void> {
 }
 
 async function start(): Promise<void> {
-  access.addEventListener("denied", lock);
+  access.addEventListener("denied", () => lock());
   // A link pasted into this tab changes only the fragment.
   addEventListener("hashchange", () => /^#(token|code)=/.test(location.hash) && location.reload());
   await connect();
   if (isLocked) return;
 
   let isConnected = true;
-  const tabs = Object.entries(TABS).filter(([name]) => session.isOwner || !["results", "readers"].includes(name));
+  const barred = [
+    ...(session.isOwner ? [] : ["results", "readers"]),
+    ...(session.isViewer ? ["label", "grid", "review"] : []),
+  ];
+  const tabs = Object.entries(TABS).filter(([name]) => !barred.includes(name));
   const links = tabs.map(([name, title]) =>
     h("a", { href: `#/${name}`, onclick: (event) => event.detail && (event.target as HTMLElement).blur() }, title),
   );
   const [main, activity, saving] = [h("main"), h("span", "activity"), savingIndicator(() => isConnected)];
-  const brand = h("div", "brand", h("img", { src: "icon.svg", alt: "histoloop" }), h("span", "name", session.project));
+  const brand = h("div", "brand", h("img", { src: "icon.svg", alt: "histoloop" }), projectChooser());
   const help = Object.assign(button(kbd("?"), showKeys, "quiet"), { ariaLabel: "Keys" });
   fill(
     document.body,
@@ -132,7 +164,7 @@ async function start(): Promise<void> {
   const route = () => {
     if (isLocked || /^#(token|code)=/.test(location.hash)) return;
     const [, given = "", argument = ""] = location.hash.split("/");
-    const name = Object.hasOwn(SCREENS, given) ? given : "label";
+    const name = Object.hasOwn(SCREENS, given) && !barred.includes(given) ? given : tabs[0]![0];
     leaving.abort();
     leaving = new AbortController();
     view = SCREENS[name]!(leaving.signal, argument);

@@ -35,6 +35,7 @@ export class Palette {
   ) {
     const adding = session.isOwner && button([kbd("N"), "Add a class"], askForClass, "quiet");
     this.element = h("div", "palette", this.search, this.list, adding);
+    this.element.hidden = session.isViewer;
     this.search.oninput = () => this.draw();
     this.search.onkeydown = ({ key }) => {
       const [first] = this.matches();
@@ -50,6 +51,7 @@ export class Palette {
 
   /** Says whether the key was one of its own. */
   handle(key: string): boolean {
+    if (session.isViewer) return false;
     const answer = allAnswers().find((answer) => keyOf(answer) === key);
     if (answer !== undefined) this.give(answer);
     else if (key === "n" && session.isOwner) askForClass();

@@ -11,6 +11,8 @@ interface Session {
   project: string;
   reader: string;
   isOwner: boolean;
+  isViewer: boolean;
+  projects: string[];
   key: string;
   classes: { name: string; colour: string }[];
   status: {
@@ -32,6 +34,8 @@ export const changes = new EventTarget();
 
 export async function refresh(): Promise<void> {
   session = await get("session");
+  // So that a new role in another project cannot turn this tab into that one's.
+  sessionStorage.setItem("project", session.project);
   changes.dispatchEvent(new Event("change"));
 }
 

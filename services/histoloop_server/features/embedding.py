@@ -12,6 +12,7 @@ from histoloop_server.features.encoders.runtimes import Runtime
 from histoloop_server.features.images import quality
 from histoloop_server.features.patches import PatchReader
 from histoloop_server.image_file import Regions
+from histoloop_server.observing.stages import timed
 
 
 class Embedded(NamedTuple):
@@ -28,10 +29,12 @@ def embed(
 
     def one_batch(pictures: list[Image.Image], start: int) -> Embedded:
         patches = [np.asarray(picture) for picture in pictures]
-        scores = np.floor(np.stack([quality.score(patch) for patch in patches]) * 255.99).astype(np.uint8)
+        with timed("score quality"):
+            scores = np.floor(np.stack([quality.score(patch) for patch in patches]) * 255.99).astype(np.uint8)
         inputs = [runtime.manifest.preprocessing.resized(patch) for patch in patches]
         inputs += [_turned(patch) for row, patch in enumerate(inputs, start) if row in wanted]
-        embeddings = runtime(np.stack(inputs))
+        with timed("encode"):
+            embeddings = runtime(np.stack(inputs))
         return Embedded(embeddings[: len(patches)], scores, embeddings[len(patches) :])
 
     batches, failures = reader.map(regions, patch_size_px, runtime.batch_size, one_batch)

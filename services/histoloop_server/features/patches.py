@@ -12,13 +12,16 @@ from histoloop_server.cores import usable_cores
 from histoloop_server.features.images import files
 from histoloop_server.features.images.resampling import read_patch, read_tile
 from histoloop_server.features.images.sources.source import Rectangle, Source
+from histoloop_server.features.shelf import Shelf
 from histoloop_server.image_file import Regions
+from histoloop_server.observing.stages import timed
 
 Result = TypeVar("Result")
 
 
 class PatchReader:
-    def __init__(self) -> None:
+    def __init__(self, shelf: Shelf) -> None:
+        self._shelf = shelf
         self.threads = ThreadPoolExecutor(usable_cores())
 
     def map(
@@ -38,7 +41,7 @@ class PatchReader:
         def read(index: int, rectangle: Rectangle) -> Image.Image:
             if index in slides:
                 return read_patch(slides[index], rectangle, patch_size_px)
-            with files.opened(regions[index].file) as tile:
+            with self._shelf.opened(regions[index].file) as tile:
                 return read_tile(tile)
 
         def work(start: int) -> Result | None:
@@ -46,17 +49,18 @@ class PatchReader:
             for index, rectangle in patches[start : start + batch_size]:
                 try:
                     if index not in failures:
-                        pictures.append(read(index, rectangle))
+                        with timed("read patch"):
+                            pictures.append(read(index, rectangle))
                 except UnreadableFile as error:
                     failures.setdefault(index, str(error))
-                    files.forget(regions[index].file)
+                    files.forget(regions[index].file.id)
             return None if failures else consume(pictures, start)
 
         with ExitStack() as opened:
             for index, item in enumerate(regions):
                 try:
                     if not item.file.is_tile:
-                        slides[index] = opened.enter_context(files.opened(item.file))
+                        slides[index] = opened.enter_context(self._shelf.opened(item.file))
                 except UnreadableFile as error:
                     failures[index] = str(error)
             patches = [(i, Rectangle(*row)) for i, item in enumerate(regions) for row in item.rectangles.tolist()]

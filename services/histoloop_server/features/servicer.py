@@ -4,6 +4,7 @@ import io
 import json
 import threading
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ import numpy as np
 from PIL import Image
 
 from histoloop.errors import InvalidInput, UnreadableFile
+from histoloop.listing import file_name
 from histoloop.transport.tensors import pack, unpack
 from histoloop.v1 import features_pb2 as pb
 from histoloop.v1 import features_pb2_grpc as rpc
@@ -21,35 +23,40 @@ from histoloop_server.features.embedding import embed, embed_pictures
 from histoloop_server.features.encoders.bundle import MANIFEST, Choice, Manifest, file_digest
 from histoloop_server.features.encoders.preparation import prepare
 from histoloop_server.features.encoders.runtimes import Runtime, load_runtime, onnx_device
-from histoloop_server.features.images import files, grid
+from histoloop_server.features.images import grid
 from histoloop_server.features.images.colour import without_padding
 from histoloop_server.features.images.resampling import read_scaled
 from histoloop_server.features.images.sources.source import Rectangle
 from histoloop_server.features.patches import PatchReader
+from histoloop_server.features.shelf import Shelf
 from histoloop_server.image_file import Regions
+from histoloop_server.observing import stages
 from histoloop_server.resizing import resized
 from histoloop_server.serving.files import pack_file, unpack_file
+from histoloop_server.storage.members import Gathered
 from histoloop_server.storage.store import ObjectStore
 from histoloop_server.storage.tensors import Shard, read_arrays, write_arrays
 
 Context = grpc.ServicerContext
 
 
-def register(server: grpc.Server, store: ObjectStore) -> str:
-    rpc.add_FeaturesServiceServicer_to_server(FeaturesServicer(store), server)
-    return str(pb.DESCRIPTOR.services_by_name["FeaturesService"].full_name)
-
-
 class FeaturesServicer(rpc.FeaturesServiceServicer):
-    def __init__(self, store: ObjectStore) -> None:
-        self._store = store
+    def __init__(self, store: ObjectStore, scratch: Path) -> None:
+        self._store, self._scratch, self._shelf = store, scratch, Shelf(store, scratch)
         # Someone is waiting to see a patch, so it does not queue behind a shard.
-        self._embedding, self._showing = PatchReader(), PatchReader()
+        self._embedding, self._showing = PatchReader(self._shelf), PatchReader(self._shelf)
         self._loaded = lru_cache(maxsize=2)(self._load)
         self._loading = threading.Lock()
 
-    def GetFeaturesDevice(self, request: pb.GetFeaturesDeviceRequest, context: Context) -> pb.GetFeaturesDeviceResponse:
-        return pb.GetFeaturesDeviceResponse(device=onnx_device())
+    def register(self, server: grpc.Server) -> str:
+        rpc.add_FeaturesServiceServicer_to_server(self, server)
+        return str(pb.DESCRIPTOR.services_by_name["FeaturesService"].full_name)
+
+    def device(self) -> str:
+        return onnx_device()
+
+    def forget(self) -> None:
+        self._shelf.clear()
 
     def PrepareEncoder(self, request: pb.PrepareEncoderRequest, context: Context) -> pb.PrepareEncoderResponse:
         asked = request.choice
@@ -63,6 +70,8 @@ class FeaturesServicer(rpc.FeaturesServiceServicer):
             tuple(asked.layers),
             model_args,
         )
+        if gathered := request.members and Gathered(self._store, self._scratch, request.members):
+            choice = replace(choice, name=str(gathered.folder / file_name(asked.name)))
         folder, manifest = prepare(choice, asked.hub_token)
         return pb.PrepareEncoderResponse(encoder=self._keep(folder, manifest))
 
@@ -82,9 +91,9 @@ class FeaturesServicer(rpc.FeaturesServiceServicer):
 
     def ProbeFiles(self, request: pb.ProbeFilesRequest, context: Context) -> pb.ProbeFilesResponse:
         response = pb.ProbeFilesResponse()
-        for index, path in enumerate(request.paths):
+        for index, (path, members) in enumerate(zip(request.paths, request.members, strict=True)):
             try:
-                response.files.append(pack_file(files.probe(Path(path))))
+                response.files.append(pack_file(self._shelf.probe(path, members)))
             except UnreadableFile as error:
                 response.files.add()
                 response.failures.add(index=index, message=str(error))
@@ -96,13 +105,9 @@ class FeaturesServicer(rpc.FeaturesServiceServicer):
             if request.region_key:
                 given = resources.Region.FromString(self._store.read(request.region_key))
                 region = grid.Region(given.outline_wkb, given.from_bounds, given.mask_png)
-            try:
-                with files.opened(file) as source:
-                    cell = request.patch_width, request.patch_height
-                    rectangles, overview = grid.plan(source, *cell, region, self._embedding.threads.map)
-            except UnreadableFile:
-                files.forget(file)
-                raise
+            with self._shelf.opened(file) as source:
+                cell = request.patch_width, request.patch_height
+                rectangles, overview = grid.plan(source, *cell, region, self._embedding.threads.map)
             self._store.write(request.overview_key, _encoded(overview, "JPEG", quality=90))
             write_arrays(self._store, request.plan_key, {"rectangles": rectangles})
         return pb.PlanSlideResponse(rectangles=pack(read_arrays(self._store, request.plan_key)["rectangles"]))
@@ -117,6 +122,7 @@ class FeaturesServicer(rpc.FeaturesServiceServicer):
             return pb.EmbedShardResponse(failures=_failures(found))
         shard = Shard(found.embeddings, found.quality, turned, found.turned)
         write_arrays(self._store, request.shard_key, vars(shard))
+        stages.count("patches embedded", len(found.embeddings))
         return pb.EmbedShardResponse(quality=pack(found.quality))
 
     def CutPatches(self, request: pb.CutPatchesRequest, context: Context) -> pb.CutPatchesResponse:
@@ -143,13 +149,9 @@ class FeaturesServicer(rpc.FeaturesServiceServicer):
 
     def DrawRegion(self, request: pb.DrawRegionRequest, context: Context) -> pb.DrawRegionResponse:
         file = unpack_file(request.file)
-        try:
-            with files.opened(file) as source:
-                picture = read_scaled(source, Rectangle(*request.rectangle), (request.width_px, request.height_px))
-                picture = source.to_srgb(picture if file.is_tile else without_padding(picture))
-        except UnreadableFile:
-            files.forget(file)
-            raise
+        with self._shelf.opened(file) as source:
+            picture = read_scaled(source, Rectangle(*request.rectangle), (request.width_px, request.height_px))
+            picture = source.to_srgb(picture if file.is_tile else without_padding(picture))
         return pb.DrawRegionResponse(jpeg=_encoded(picture, "JPEG", quality=92, subsampling=0))
 
     def _runtime(self, encoder_id: str) -> Runtime:

@@ -1,10 +1,14 @@
 """Keeps other sites out, and the page from loading or running anything but its own files."""
 
 import re
+from urllib.parse import SplitResult, urlsplit
 
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from histoloop_server.observing import stages
+from histoloop_server.observing.logs import request_id
 
 # Any port, for a reader who comes through a tunnel. Another name would be a site that has pointed itself at loopback.
 _OWN_HOST = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d{1,5})?")
@@ -26,24 +30,30 @@ _HEADERS = {
 
 
 class Guard:
-    def __init__(self, app: ASGIApp) -> None:
-        self._app = app
+    def __init__(self, app: ASGIApp, public_url: str) -> None:
+        self._app, self._public = app, urlsplit(public_url.lower())
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
-                MutableHeaders(scope=message).update(_HEADERS)
+                MutableHeaders(scope=message).update(_HEADERS | {"X-Request-Id": request_id.get()})
+                # A path may hold anything, so only its route is recorded.
+                facts.update(method=getattr(scope.get("route"), "path", "") or "page", outcome=str(message["status"]))
             await send(message)
 
-        refusal = _refusal(Headers(scope=scope)) if scope["type"] == "http" else None
-        await (refusal or self._app)(scope, receive, send_with_headers)
+        if scope["type"] != "http":
+            await self._app(scope, receive, send)
+            return
+        with stages.call("page", {}) as facts:
+            refusal = _refusal(Headers(scope=scope), scope["scheme"], self._public)
+            await (refusal or self._app)(scope, receive, send_with_headers)
 
 
-def _refusal(headers: Headers) -> JSONResponse | None:
-    host, length = headers.get("host", ""), headers.get("content-length", "0")
-    if not _OWN_HOST.fullmatch(host):
-        return JSONResponse({"error": "This page answers only at 127.0.0.1 or localhost."}, 421)
-    if headers.get("origin", f"http://{host}") != f"http://{host}":
+def _refusal(headers: Headers, scheme: str, public: SplitResult) -> JSONResponse | None:
+    host, length = headers.get("host", "").lower(), headers.get("content-length", "0")
+    if host != public.netloc.removesuffix(":443") if public.netloc else not _OWN_HOST.fullmatch(host):
+        return JSONResponse({"error": f"This page answers only at {public.geturl() or '127.0.0.1 or localhost'}."}, 421)
+    if headers.get("origin", own := f"{public.scheme or scheme}://{host}") != own:
         return JSONResponse({"error": "Requests from other sites are refused."}, 403)
     if "transfer-encoding" in headers or int(length) > _LARGEST_BODY:
         return JSONResponse({"error": "A request must state its length, which is at most 1 MiB."}, 413)

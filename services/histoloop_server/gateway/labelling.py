@@ -7,7 +7,7 @@ from fastapi import APIRouter, Body
 from pydantic import BaseModel, Field, NonNegativeInt
 
 from histoloop.errors import InputWarning, InvalidInput
-from histoloop_server.gateway.access import AnyReader, as_owner
+from histoloop_server.gateway.access import Annotator, AnyReader, as_owner
 from histoloop_server.gateway.places import Json, placed
 
 router = APIRouter()
@@ -33,19 +33,19 @@ class Undoing(BaseModel):
 
 
 @router.post("/reads")
-def reads(reader: AnyReader, count: Count, queue: Annotated[str, Body()] = "training") -> list[Json]:
+def reads(reader: Annotator, count: Count, queue: Annotated[str, Body()] = "training") -> list[Json]:
     return placed(reader.project, ({"id": patch.id} for patch in reader.project.next_reads(count, queue=queue)))
 
 
 @router.post("/suggestions")
-def suggestions(reader: AnyReader, count: Count) -> list[Json]:
+def suggestions(reader: Annotator, count: Count) -> list[Json]:
     batch = reader.project.next_batch(count, fresh=False)
     found = ({"id": p.id, "suggested": p.predicted, "sureness": p.scores.get(f"p_{p.predicted}")} for p in batch)
     return placed(reader.project, found)
 
 
 @router.post("/answers")
-def answers(reader: AnyReader, given: Answers) -> None:
+def answers(reader: Annotator, given: Answers) -> None:
     classes = reader.project.classes
     if any(isinstance(answer, int) and answer >= len(classes) for answer in given.answers.values()):
         raise InvalidInput("An answer names a class that the project does not have.")
@@ -57,7 +57,7 @@ def answers(reader: AnyReader, given: Answers) -> None:
 
 
 @router.post("/undo")
-def undo(reader: AnyReader, undoing: Undoing) -> None:
+def undo(reader: Annotator, undoing: Undoing) -> None:
     reader.project.take_back(undoing.receipt)
 
 
@@ -67,6 +67,6 @@ def examples(reader: AnyReader) -> list[Json]:
 
 
 @router.get("/review")
-def review(reader: AnyReader, everyone: bool = False) -> Json:
+def review(reader: Annotator, everyone: bool = False) -> Json:
     table = as_owner(reader).project.insight.review() if everyone else reader.project.insight.review(reader.name)
     return {"total": table.num_rows, "answers": placed(reader.project, table.slice(0, _MOST_REVIEWED).to_pylist())}

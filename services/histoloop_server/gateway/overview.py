@@ -5,7 +5,7 @@ from dataclasses import asdict
 from fastapi import APIRouter
 
 from histoloop.answers import ARTIFACT, UNSURE
-from histoloop_server.gateway.access import AnyReader, Workspace
+from histoloop_server.gateway.access import AnyReader
 from histoloop_server.gateway.places import Json
 
 router = APIRouter()
@@ -14,25 +14,29 @@ _FAILURES_SHOWN = 20
 
 
 @router.get("/session")
-def session(reader: AnyReader, client: Workspace) -> Json:
+def session(reader: AnyReader) -> Json:
     project = reader.project
     colours = {name: colour for name, colour in project.pictures.colours().items() if name not in (ARTIFACT, UNSURE)}
     return {
         "project": project.name,
         "reader": reader.name,
         "isOwner": reader.is_owner,
+        "isViewer": reader.role == "viewer",
+        "projects": reader.projects,
         "key": reader.key,
         "classes": [{"name": name, "colour": colour} for name, colour in colours.items()],
         "status": asdict(project.status()),
-        "running": [job.kind for job in client.jobs(project.name) if job.state == "running"],
+        "running": [job.kind for job in reader.client.jobs(project.name) if job.state == "running"],
     }
 
 
 @router.get("/jobs")
-def jobs(reader: AnyReader, client: Workspace) -> list[Json]:
+def jobs(reader: AnyReader) -> list[Json]:
     found = []
-    for job in client.jobs(reader.project.name)[:_JOBS_SHOWN]:
-        failures = client.job(job.id).failures()[:_FAILURES_SHOWN] if job.files_failed and reader.is_owner else []
+    for job in reader.client.jobs(reader.project.name)[:_JOBS_SHOWN]:
+        failures = (
+            reader.client.job(job.id).failures()[:_FAILURES_SHOWN] if job.files_failed and reader.is_owner else []
+        )
         # Causes name files.
         found.append(
             asdict(job)

@@ -2,6 +2,7 @@
 
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Annotated
+from urllib.parse import urlencode
 
 from fastapi import APIRouter, Query, Response
 from fastapi.responses import JSONResponse
@@ -17,7 +18,6 @@ if TYPE_CHECKING:
 router = APIRouter()
 _MOST_LISTED = 500
 _SIMILAR = 24
-_MOST_PASSED_OVER = 1000
 
 
 @router.get("/patches/{patch_id}")
@@ -30,15 +30,14 @@ def patch(reader: AnyReader, patch_id: str) -> Response:
 
 
 @router.get("/patches/{patch_id}/similar")
-def similar(reader: AnyReader, patch_id: str, skip: Annotated[int, Query(ge=0, le=5000)] = 0) -> Json:
-    """Only those that nobody has answered, as many are answered here at a stroke. `next` is the next `skip`."""
-    answered = set(reader.project.labels()["id"].to_pylist())
-    nearest = reader.project.similar(patch_id, skip + _SIMILAR + min(len(answered), _MOST_PASSED_OVER), fresh=False)
-    found = [(rank, each.id) for rank, each in enumerate(nearest) if rank >= skip and each.id not in answered][
-        :_SIMILAR
-    ]
-    patches = placed(reader.project, ({"id": each} for _, each in found))
-    return {"patches": patches, "next": found[-1][0] + 1 if found else len(nearest)}
+def similar(
+    reader: AnyReader, patch_id: str, shown: Annotated[int, Query(ge=0, le=5000)] = 0, below: float = 2
+) -> Json:
+    """Only those that nobody has answered, as many are answered here at a stroke. `next` asks for those after them."""
+    nearest = reader.project.similar(patch_id, shown + _SIMILAR, fresh=False, unanswered=True)
+    found = [each for each in nearest if each.scores["similarity"] < below][:_SIMILAR]
+    following = {"shown": shown + len(found), "below": found[-1].scores["similarity"] if found else below}
+    return {"patches": placed(reader.project, ({"id": each.id} for each in found)), "next": urlencode(following)}
 
 
 @router.get("/images/{image_id}/region")
@@ -70,8 +69,8 @@ def embedding_map(reader: AnyReader) -> JSONResponse:
 
 def _layers(reader: Reader, table: "pa.Table") -> Json:
     """A column for each, in which a class is its position or −1; and the reader's own answers about these patches."""
-    ids, rows = set(table["id"].to_pylist()), reader.project.labels().to_pylist()
-    own = {row["id"]: row["label"] for row in rows if row["annotator"] == reader.name and row["id"] in ids}
+    ids, rows = set(table["id"].to_pylist()), reader.project.labels(own=True).to_pylist()
+    own = {row["id"]: row["label"] for row in rows if row["id"] in ids}
     position = {name[2:]: i for i, name in enumerate(name for name in table.column_names if name.startswith("p_"))}
     scores = {name: table[name].to_numpy() for name in ("outlier", "acquisition")}
     scores["uncertainty"] = table["epistemic"].to_numpy() + table["aleatoric"].to_numpy()

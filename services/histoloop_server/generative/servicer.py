@@ -1,5 +1,7 @@
 """The generative service's messages."""
 
+from pathlib import Path
+
 import grpc
 
 from histoloop.transport.tensors import pack, unpack
@@ -16,21 +18,22 @@ from histoloop_server.storage.store import ObjectStore
 Context = grpc.ServicerContext
 
 
-def register(server: grpc.Server, store: ObjectStore) -> str:
-    rpc.add_GenerativeServiceServicer_to_server(GenerativeServicer(store), server)
-    return str(pb.DESCRIPTOR.services_by_name["GenerativeService"].full_name)
-
-
 class GenerativeServicer(rpc.GenerativeServiceServicer):
-    def __init__(self, store: ObjectStore) -> None:
+    def __init__(self, store: ObjectStore, scratch: Path) -> None:
         self._store = store
         self._gans = StoredNetworks(store, GanRecipe, TrainedGan)
         self._autoencoders = StoredNetworks(store, AutoencoderRecipe, TrainedAutoencoder)
 
-    def GetGenerativeDevice(
-        self, request: pb.GetGenerativeDeviceRequest, context: Context
-    ) -> pb.GetGenerativeDeviceResponse:
-        return pb.GetGenerativeDeviceResponse(device=torch_device().type)
+    def register(self, server: grpc.Server) -> str:
+        rpc.add_GenerativeServiceServicer_to_server(self, server)
+        return str(pb.DESCRIPTOR.services_by_name["GenerativeService"].full_name)
+
+    def device(self) -> str:
+        return torch_device().type
+
+    def forget(self) -> None:
+        self._gans.forget()
+        self._autoencoders.forget()
 
     def TrainGan(self, request: pb.TrainGanRequest, context: Context) -> pb.TrainGanResponse:
         return pb.TrainGanResponse(next_step=run_stretch(self._store, request.training, GanRecipe, GanTrainer))

@@ -2,6 +2,7 @@
 
 import json
 from functools import cached_property, lru_cache
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import grpc
@@ -27,22 +28,23 @@ if TYPE_CHECKING:
 Context = grpc.ServicerContext
 
 
-def register(server: grpc.Server, store: ObjectStore) -> str:
-    rpc.add_InferenceServiceServicer_to_server(InferenceServicer(store), server)
-    return str(pb.DESCRIPTOR.services_by_name["InferenceService"].full_name)
-
-
 class InferenceServicer(rpc.InferenceServiceServicer):
-    def __init__(self, store: ObjectStore) -> None:
+    def __init__(self, store: ObjectStore, scratch: Path) -> None:
         self._store = store
         self._head = lru_cache(maxsize=16)(lambda key: Posterior.from_arrays(read_arrays(store, key)))
 
-    def GetInferenceDevice(
-        self, request: pb.GetInferenceDeviceRequest, context: Context
-    ) -> pb.GetInferenceDeviceResponse:
+    def register(self, server: grpc.Server) -> str:
+        rpc.add_InferenceServiceServicer_to_server(self, server)
+        return str(pb.DESCRIPTOR.services_by_name["InferenceService"].full_name)
+
+    def device(self) -> str:
         from histoloop_server.networks.device import torch_device
 
-        return pb.GetInferenceDeviceResponse(device=torch_device().type)
+        return torch_device().type
+
+    def forget(self) -> None:
+        self._head.cache_clear()
+        vars(self).pop("_classifiers", None)
 
     def FitHead(self, request: pb.FitHeadRequest, context: Context) -> pb.FitHeadResponse:
         if not self._store.exists(request.head_key):

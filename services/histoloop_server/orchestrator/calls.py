@@ -8,6 +8,7 @@ import grpc
 from histoloop.errors import Timeout
 from histoloop.v1 import resources_pb2 as resources
 from histoloop_server.orchestrator import messages, projects
+from histoloop_server.orchestrator.access.caller import current
 from histoloop_server.orchestrator.jobs import records
 from histoloop_server.orchestrator.jobs.runner import Jobs
 from histoloop_server.orchestrator.loop.state import ProjectState, ProjectStates
@@ -26,6 +27,10 @@ class Calls:
     def _project(self, name: str) -> projects.Project:
         with self._database.read() as connection:
             return projects.by_name(connection, name)
+
+    def _callers_projects(self) -> list[projects.Project]:
+        with self._database.read() as connection:
+            return [project for project in projects.every(connection) if current.get().role(project.id)]
 
     def _state(self, project_name: str) -> ProjectState:
         return self._states[self._project(project_name).id]

@@ -1,7 +1,8 @@
 """Which case each image belongs to, and which cases are held out. A case is a patient, or an image that has none."""
 
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Literal
 
 import numpy as np
@@ -9,19 +10,18 @@ import sqlalchemy as sa
 
 from histoloop.errors import InvalidInput
 from histoloop_server.arrays import Integers
+from histoloop_server.orchestrator import projects
 from histoloop_server.orchestrator.database import schema
 from histoloop_server.orchestrator.database.engine import chunks
 
 Split = Literal["training", "validation", "test"]
 HELD_OUT: tuple[Split, ...] = ("validation", "test")
-_IMAGE = "image "
+_IMAGE, _PATIENT = "image ", "patient "
 
 
 class Cases:
-    """An image that has been held out stays so, and takes its patient along, whatever a later manifest says.
-
-    Attributes:
-        assigned: The split of each case that has been given one, by its key.
+    """Attributes:
+    assigned: The split of each case that has been given one, by its key.
     """
 
     def __init__(self, connection: sa.Connection, project_id: str) -> None:
@@ -36,9 +36,7 @@ class Cases:
         stored = connection.execute(
             sa.select(schema.cases.c.key, schema.cases.c.split).filter_by(project_id=project_id)
         )
-        self.assigned: dict[str, Split] = {}
-        for key, split in sorted(stored, key=lambda row: ("training", *HELD_OUT).index(row.split)):
-            self.assigned[self.key(key.removeprefix(_IMAGE)) if key.startswith(_IMAGE) else key] = split
+        self.assigned: dict[str, Split] = {row.key: row.split for row in stored}
         self.splits = [split for split in HELD_OUT if split in self.assigned.values()]
 
     def patient(self, image_id: str) -> str:
@@ -58,7 +56,7 @@ class Cases:
 def case_key(image_id: str, patient: str) -> str:
     """The same however a spreadsheet has spelt the patient."""
     folded = " ".join(unicodedata.normalize("NFKC", patient).casefold().split())
-    return f"patient {folded.lstrip('0') if folded.isdecimal() else folded}" if patient else _IMAGE + image_id
+    return f"{_PATIENT}{folded.lstrip('0') if folded.isdecimal() else folded}" if patient else _IMAGE + image_id
 
 
 def checked_split(name: str) -> Split:
@@ -75,9 +73,41 @@ def assign(connection: sa.Connection, project_id: str, splits: Mapping[str, Spli
         connection.execute(table.insert(), [{"project_id": project_id, "key": k, "split": splits[k]} for k in some])
 
 
-def pin_images(connection: sa.Connection, project_id: str) -> None:
-    """Before the manifest changes, as it may name the patients anew."""
-    if (cases := Cases(connection, project_id)).splits:
-        ids = connection.scalars(sa.select(schema.images.c.id).filter_by(project_id=project_id))
-        held = {_IMAGE + each: split for each in ids if (split := cases.split(each)) != "training"}
-        assign(connection, project_id, cases.assigned | held)
+def inherit(connection: sa.Connection, project_id: str, old_id: str, new_id: str) -> None:
+    """A file that is scanned or saved again is the same case, even if it has no patient."""
+    query = sa.select(schema.cases.c.split).filter_by(project_id=project_id, key=case_key(old_id, ""))
+    if split := connection.scalar(query):
+        assign(connection, project_id, {case_key(new_id, ""): split})
+        projects.touch_split(connection, project_id)
+
+
+@contextmanager
+def following_their_slides(connection: sa.Connection, project_id: str) -> Iterator[None]:
+    """While the manifest changes. Whatever a patient is then called, their most guarded slide decides the split."""
+    before, old_cases = Cases(connection, project_id), _cases_of_slides(connection, project_id)
+    yield
+    if not before.splits:
+        projects.touch_pool(connection, project_id)
+        return
+    carried: dict[str, Split] = {}
+    for slide, case in _cases_of_slides(connection, project_id).items():
+        old = old_cases.get(slide, "")
+        if old.startswith(_PATIENT) and not case.startswith(_PATIENT):
+            raise InvalidInput(
+                "The manifest gives no patient for a slide that had one, and this project holds patients out. Keep the "
+                "column of patients in it."
+            )
+        if old in before.assigned:
+            carried[case] = max(carried.get(case, "training"), before.assigned[old], key=("training", *HELD_OUT).index)
+    assign(connection, project_id, carried)
+    projects.touch_split(connection, project_id)
+
+
+def _cases_of_slides(connection: sa.Connection, project_id: str) -> dict[tuple[str, str], str]:
+    """Of each image of the pool, and of each row of the manifest, as its image may be yet to come."""
+    cases, rows = Cases(connection, project_id), schema.manifest_rows.c
+    ids = connection.scalars(sa.select(schema.images.c.id).filter_by(project_id=project_id))
+    listed = connection.execute(sa.select(rows.key, rows.patient).filter_by(project_id=project_id))
+    return {("image", each): cases.key(each) for each in ids} | {
+        ("row", key): case_key(key, patient) for key, patient in listed
+    }

@@ -8,11 +8,13 @@ from filelock import FileLock, Timeout
 
 from histoloop.errors import SetupError
 from histoloop.transport.embedded import ADDRESS_FILE, identity
+from histoloop_server.observing.monitor import Monitor
+from histoloop_server.settings import Listening
 
 _LONGEST_WAIT_S = 100
 
 
-def serve_if_elected(folder: Path, port: int, exit_when_idle: bool) -> None:
+def serve_if_elected(folder: Path, listening: Listening, monitor: Monitor, is_embedded: bool) -> None:
     folder = folder.absolute()
     folder.mkdir(parents=True, exist_ok=True)
     published = folder / ADDRESS_FILE
@@ -26,7 +28,7 @@ def serve_if_elected(folder: Path, port: int, exit_when_idle: bool) -> None:
             # With no address published, the holder is starting or leaving, and may yet make way.
             if not published.exists() and time.monotonic() < deadline:
                 time.sleep(0.02)
-            elif exit_when_idle and published.exists():
+            elif is_embedded and published.exists():
                 return
             else:
                 raise SetupError(f"{folder} is being served already. Close its clients, or connect to it.") from None
@@ -48,4 +50,4 @@ def serve_if_elected(folder: Path, port: int, exit_when_idle: bool) -> None:
         # Only the winner pays for the imports.
         from histoloop_server.orchestrator.server import serve
 
-        serve(folder, port, exit_when_idle, publish, withdraw)
+        serve(folder, listening, monitor, is_embedded, publish, withdraw)

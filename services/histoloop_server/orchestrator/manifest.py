@@ -8,10 +8,10 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from histoloop.errors import InvalidInput
-from histoloop.image_names import is_dicom
+from histoloop.image_names import may_be_dicom
 from histoloop.records import ManifestReport
 from histoloop.slide_names import name_key, name_keys, path_keys, shared_root
-from histoloop_server.orchestrator import cases, images, projects
+from histoloop_server.orchestrator import cases, images
 from histoloop_server.orchestrator.cut import checked_mpp
 from histoloop_server.orchestrator.database import schema
 from histoloop_server.orchestrator.database.engine import chunks
@@ -61,7 +61,7 @@ class Manifest(dict[str, Row]):
         slides: dict[str, set[Path]] = defaultdict(set)
         for path in paths:
             if row := self.row_of(path):
-                slides[row.key].add((Path(path).parent if is_dicom(Path(path)) else Path(path)).resolve())
+                slides[row.key].add((Path(path).parent if may_be_dicom(Path(path).name) else Path(path)).resolve())
         return {
             key: f"The manifest's row {self[key].slide!r} fits {len(found)} files, such as "
             f"{min(found)} and {max(found)}. Give each its own row, with its folder or extension."
@@ -77,15 +77,18 @@ def read(connection: sa.Connection, project_id: str) -> Manifest:
 
 
 def update(connection: sa.Connection, project_id: str, rows: Sequence[Row]) -> None:
-    table, given = schema.manifest_rows, Manifest(rows)
+    given = Manifest(rows)
     if not given or "" in given:
         raise InvalidInput("A manifest needs rows, and each must name its slide.")
     for row in rows:
         if row.mpp:
             checked_mpp(row.mpp)
-    cases.pin_images(connection, project_id)
-    projects.touch_pool(connection, project_id)
-    pooled = images.every(connection, project_id)
+    with cases.following_their_slides(connection, project_id):
+        _replace_rows(connection, project_id, given)
+
+
+def _replace_rows(connection: sa.Connection, project_id: str, given: Manifest) -> None:
+    table, pooled = schema.manifest_rows, images.every(connection, project_id)
     # A slide's earlier row goes, even if it spelt the name another way.
     replaced = [image.row_key for image in pooled if given.row_of(image.file.path)]
     for some in chunks([*given, *replaced]):

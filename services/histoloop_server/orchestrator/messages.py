@@ -12,7 +12,7 @@ from histoloop.v1 import resources_pb2 as pb
 from histoloop.v1.orchestrator_pb2 import CreateProjectRequest
 from histoloop_server.orchestrator.cut import Cut
 from histoloop_server.orchestrator.images import Image
-from histoloop_server.orchestrator.jobs.records import Input, Job, Outcome, Source
+from histoloop_server.orchestrator.jobs.records import Input, Job, Outcome
 from histoloop_server.orchestrator.learning import Wishes
 from histoloop_server.orchestrator.loop.batches import ScoredPatch
 from histoloop_server.orchestrator.manifest import Row
@@ -87,10 +87,6 @@ def stored_region(store: ObjectStore, project_id: str, region: pb.Region) -> str
     key = f"projects/{project_id}/regions/{hashlib.sha256(content).hexdigest()[:32]}"
     store.write(key, content)
     return key
-
-
-def sources(store: ObjectStore, project_id: str, given: Iterable[pb.Source]) -> list[Source]:
-    return [Source(each.given, each.path, each.mpp, stored_region(store, project_id, each.region)) for each in given]
 
 
 def manifest_rows(store: ObjectStore, project_id: str, given: Iterable[pb.ManifestRow]) -> list[Row]:

@@ -16,19 +16,19 @@ class Presence:
         self._exit_when_idle = exit_when_idle
         self._has_jobs = has_jobs
         self._changed = threading.Condition()
-        self._clients: dict[object, str] = {}
+        self._clients: dict[threading.Event, str] = {}
         self._exiting = False
         self._stay_until = time.monotonic() + _FIRST_CLIENT_WAIT_S
 
-    def arrive(self, client_id: str) -> object:
-        """Gives the ticket for `lose`."""
+    def arrive(self, client_id: str) -> threading.Event:
+        """Gives the ticket for `lose`, which is set when the client is to go."""
         with self._changed:
             if self._exiting:
                 raise Unavailable("The server is shutting down.")
-            self._clients[ticket := object()] = client_id
+            self._clients[ticket := threading.Event()] = client_id
             return ticket
 
-    def lose(self, ticket: object) -> None:
+    def lose(self, ticket: threading.Event) -> None:
         with self._changed:
             self._clients.pop(ticket, None)
             self._stay_until = time.monotonic() + _GRACE_S
@@ -40,6 +40,12 @@ class Presence:
             self._exiting = self._exiting or self._is_idle()
             self._changed.notify_all()
             return self._exiting
+
+    def dismiss(self) -> None:
+        with self._changed:
+            self._exiting = True
+            for ticket in self._clients:
+                ticket.set()
 
     def wait_until_idle(self) -> None:
         with self._changed:

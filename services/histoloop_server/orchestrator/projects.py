@@ -56,6 +56,7 @@ class Project:
     order: Sequence[int]
     cases_by: str
     pool_version: int
+    split_version: int
     created_at: float
     classes: tuple[str, ...]
     colours: tuple[str, ...]
@@ -226,6 +227,11 @@ def set_shares(connection: sa.Connection, project_id: str, second: float, repeat
 
 def touch_pool(connection: sa.Connection, project_id: str) -> None:
     update(connection, project_id, pool_version=schema.projects.c.pool_version + 1)
+
+
+def touch_split(connection: sa.Connection, project_id: str) -> None:
+    touch_pool(connection, project_id)
+    update(connection, project_id, split_version=schema.projects.c.pool_version)
 
 
 def _check_class(name: str, others: Sequence[str]) -> None:

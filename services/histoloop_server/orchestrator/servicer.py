@@ -1,19 +1,20 @@
 """The public API's messages."""
 
 import contextlib
-import threading
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import asdict
 from typing import Any, TypeVar
 
 import grpc
 
-from histoloop.errors import Error, InvalidInput, NotFound, SetupError
+from histoloop.errors import Error, InvalidInput, NotFound
 from histoloop.v1 import orchestrator_pb2 as pb
 from histoloop.v1 import orchestrator_pb2_grpc as rpc
 from histoloop.v1 import resources_pb2 as resources
 from histoloop.version import __version__
-from histoloop_server.orchestrator import images, imports, labels, leases, manifest, messages, projects
+from histoloop_server.orchestrator import images, imports, labels, leases, manifest, messages, projects, roots, uploads
+from histoloop_server.orchestrator.access.caller import ALL_PROJECTS, current
+from histoloop_server.orchestrator.access.servicer import AccessCalls
 from histoloop_server.orchestrator.calls import Context, once
 from histoloop_server.orchestrator.cases import Cases
 from histoloop_server.orchestrator.cut import Cut, checked_scale
@@ -22,6 +23,7 @@ from histoloop_server.orchestrator.frozen import records as frozen
 from histoloop_server.orchestrator.frozen.predictor import Predictor
 from histoloop_server.orchestrator.frozen.servicer import ModelCalls
 from histoloop_server.orchestrator.jobs import predicting, records, results
+from histoloop_server.orchestrator.jobs.listing import sources_of
 from histoloop_server.orchestrator.jobs.runner import Jobs
 from histoloop_server.orchestrator.learning import Learning
 from histoloop_server.orchestrator.loop import answers, batches
@@ -38,6 +40,7 @@ from histoloop_server.orchestrator.tickets import purpose_of
 from histoloop_server.orchestrator.training import gallery
 from histoloop_server.orchestrator.workers.features import overview_key
 from histoloop_server.orchestrator.workspace import Workspace
+from histoloop_server.storage.members import checked_member, packed
 
 Offer = TypeVar("Offer", pb.NextBatchResponse, pb.FindSimilarResponse, pb.FindOutliersResponse)
 _PAGE = 10_000
@@ -46,7 +49,7 @@ _MOST_PICTURES = 64
 _LONGEST_WAIT_S = 10
 
 
-class OrchestratorServicer(ReadingCalls, StudyCalls, ModelCalls, rpc.OrchestratorServiceServicer):
+class OrchestratorServicer(ReadingCalls, StudyCalls, ModelCalls, AccessCalls, rpc.OrchestratorServiceServicer):
     def __init__(self, workspace: Workspace, states: ProjectStates, jobs: Jobs, presence: Presence) -> None:
         super().__init__(workspace, states, jobs)
         self._presence = presence
@@ -56,13 +59,13 @@ class OrchestratorServicer(ReadingCalls, StudyCalls, ModelCalls, rpc.Orchestrato
         return str(pb.DESCRIPTOR.services_by_name["OrchestratorService"].full_name)
 
     def Attach(self, request: pb.AttachRequest, context: Context) -> Iterator[pb.AttachResponse]:
-        ticket, gone = self._presence.arrive(request.client_id), threading.Event()
+        gone = self._presence.arrive(request.client_id)
         try:
             if context.add_callback(gone.set):
-                yield pb.AttachResponse(server_version=__version__)
+                yield pb.AttachResponse(server_version=__version__, caller=current.get().name)
                 gone.wait()
         finally:
-            self._presence.lose(ticket)
+            self._presence.lose(gone)
             self._release(request.client_id)
 
     def Detach(self, request: pb.DetachRequest, context: Context) -> pb.DetachResponse:
@@ -73,7 +76,7 @@ class OrchestratorServicer(ReadingCalls, StudyCalls, ModelCalls, rpc.Orchestrato
         response = pb.DescribeWorkersResponse()
         for worker in self._workspace.workers:
             try:
-                response.workers.add(service=worker.service, device=worker.device())
+                response.workers.add(service=worker.service, device=worker.device(), replicas=worker.process.count)
             except Error as error:
                 response.workers.add(service=worker.service, problem=str(error))
         return response
@@ -98,7 +101,7 @@ class OrchestratorServicer(ReadingCalls, StudyCalls, ModelCalls, rpc.Orchestrato
         def prepare(learning: Learning) -> Mapping[str, Any]:
             if learning.classifier and not learning.joint:
                 self._workspace.inference.check_classifier(learning.classifier)
-            return messages.encoder_record(self._workspace.features.prepare_encoder(request.encoder))
+            return messages.encoder_record(self._encoder(request.encoder))
 
         project = projects.create(self._database, once(request.request_id), settings, prepare)
         return pb.CreateProjectResponse(project=messages.project(project))
@@ -108,17 +111,18 @@ class OrchestratorServicer(ReadingCalls, StudyCalls, ModelCalls, rpc.Orchestrato
         return pb.DeleteProjectResponse()
 
     def DescribeEncoder(self, request: pb.DescribeEncoderRequest, context: Context) -> pb.DescribeEncoderResponse:
-        return pb.DescribeEncoderResponse(encoder=self._workspace.features.prepare_encoder(request.encoder))
+        return pb.DescribeEncoderResponse(encoder=self._encoder(request.encoder))
 
     def GetProject(self, request: pb.GetProjectRequest, context: Context) -> pb.GetProjectResponse:
         return pb.GetProjectResponse(project=messages.project(self._project(request.project)))
 
     def ListProjects(self, request: pb.ListProjectsRequest, context: Context) -> pb.ListProjectsResponse:
-        with self._database.read() as connection:
-            return pb.ListProjectsResponse(projects=map(messages.project, projects.every(connection)))
+        return pb.ListProjectsResponse(projects=map(messages.project, self._callers_projects()))
 
     def GetProjectStatus(self, request: pb.GetProjectStatusRequest, context: Context) -> pb.GetProjectStatusResponse:
-        return pb.GetProjectStatusResponse(**asdict(answers.status(self._state(request.project), request.annotator)))
+        state, caller = self._state(request.project), current.get()
+        annotator = request.annotator if caller.is_at_least("admin", state.project_id) else caller.name
+        return pb.GetProjectStatusResponse(**asdict(answers.status(state, annotator)))
 
     def AddClass(self, request: pb.AddClassRequest, context: Context) -> pb.AddClassResponse:
         projects.add_class(self._database, once(request.request_id), request.project, request.name)
@@ -150,6 +154,9 @@ class OrchestratorServicer(ReadingCalls, StudyCalls, ModelCalls, rpc.Orchestrato
         with self._database.read() as connection:
             found, rows = images.every(connection, project.id, start, _PAGE + 1), manifest.read(connection, project.id)
             cases = Cases(connection, project.id)
+        # The manifest names patients, and may give a blind reader the answer.
+        if not current.get().is_at_least("admin", project.id):
+            rows.clear()
         page = [messages.image(i, project.cut, rows.get(i.row_key), cases.split(i.file.id)) for i in found[:_PAGE]]
         return pb.ListImagesResponse(images=page, next_page_token=next_token(start + _PAGE, start + len(found)))
 
@@ -157,7 +164,7 @@ class OrchestratorServicer(ReadingCalls, StudyCalls, ModelCalls, rpc.Orchestrato
         project = self._project(request.project)
         with self._database.write() as connection:
             if not is_repeat(connection, once(request.request_id)):
-                retire_paths(connection, project.id, request.paths)
+                retire_paths(connection, project.id, [*map(roots.path_of, request.paths)])
         return pb.RetireImagesResponse()
 
     def AddImages(self, request: pb.AddImagesRequest, context: Context) -> pb.AddImagesResponse:
@@ -174,8 +181,8 @@ class OrchestratorServicer(ReadingCalls, StudyCalls, ModelCalls, rpc.Orchestrato
             return pb.EmbedResponse(job=self._submit("embed", request))
         self._jobs.warm_up()
         scale = checked_scale(*_scale(request))
-        encoder = self._workspace.features.prepare_encoder(request.encoder)
-        sources = messages.sources(self._workspace.store, "none", request.sources)
+        encoder = self._encoder(request.encoder)
+        sources = sources_of(self._workspace.store, None, request.sources)
         job = self._jobs.submit(once(request.request_id), "embed", None, sources, Cut(encoder.id, *scale))
         return pb.EmbedResponse(job=self._job(job), encoder=encoder)
 
@@ -187,12 +194,13 @@ class OrchestratorServicer(ReadingCalls, StudyCalls, ModelCalls, rpc.Orchestrato
         return pb.GetJobResponse(job=self._job(self._jobs.get(request.job_id, min(_LONGEST_WAIT_S, request.wait_s))))
 
     def ListJobs(self, request: pb.ListJobsRequest, context: Context) -> pb.ListJobsResponse:
-        start, project_id = (
-            position_of(request.page_token),
-            request.project and self._project(request.project).id,
-        )
+        start, project_ids = position_of(request.page_token), None
+        if request.project or not current.get().role(ALL_PROJECTS):
+            project_ids = [
+                each.id for each in ([self._project(request.project)] if request.project else self._callers_projects())
+            ]
         with self._database.read() as connection:
-            found = records.newest(connection, project_id, start, _PAGE + 1)
+            found = records.newest(connection, project_ids, start, _PAGE + 1)
         token = next_token(start + _PAGE, start + len(found))
         return pb.ListJobsResponse(jobs=map(self._job, found[:_PAGE]), next_page_token=token)
 
@@ -272,8 +280,12 @@ class OrchestratorServicer(ReadingCalls, StudyCalls, ModelCalls, rpc.Orchestrato
         start = position_of(request.page_token)
         with self._database.read() as connection:
             project = projects.by_name(connection, request.project)
-            current = labels.read(connection, project.id).rows(request.consensus)
-            page = current[start : start + _LARGE_PAGE]
+            rows = [
+                row
+                for row in labels.read(connection, project.id).rows(request.consensus)
+                if request.annotator in ("", row[2])
+            ]
+            page = rows[start : start + _LARGE_PAGE]
             pooled = images.find(connection, project.id, list({patch.image_id for patch, _, _ in page}))
         found = [
             resources.Label(
@@ -283,7 +295,7 @@ class OrchestratorServicer(ReadingCalls, StudyCalls, ModelCalls, rpc.Orchestrato
             )
             for patch, answer, annotator in page
         ]
-        return pb.ListLabelsResponse(labels=found, next_page_token=next_token(start + _LARGE_PAGE, len(current)))
+        return pb.ListLabelsResponse(labels=found, next_page_token=next_token(start + _LARGE_PAGE, len(rows)))
 
     def ListPatches(self, request: pb.ListPatchesRequest, context: Context) -> pb.ListPatchesResponse:
         start, snapshot = position_of(request.page_token), self._state(request.project).snapshot()
@@ -305,7 +317,7 @@ class OrchestratorServicer(ReadingCalls, StudyCalls, ModelCalls, rpc.Orchestrato
         return self._offer(
             pb.FindSimilarResponse,
             request.project,
-            lambda s: batches.similar(s, patch, request.count, not request.allow_stale),
+            lambda s: batches.similar(s, patch, request.count, not request.allow_stale, request.unanswered),
         )
 
     def FindOutliers(self, request: pb.FindOutliersRequest, context: Context) -> pb.FindOutliersResponse:
@@ -325,6 +337,12 @@ class OrchestratorServicer(ReadingCalls, StudyCalls, ModelCalls, rpc.Orchestrato
         made = gallery.samples(self._workspace, self._project(request.project), request.label, request.seed, numbers)
         return pb.GeneratePatchesResponse(patches=messages.generated(made))
 
+    def _encoder(self, choice: resources.EncoderChoice) -> resources.Encoder:
+        members = {checked_member(name): uploads.key_of("", sha256) for name, sha256 in choice.files.items()}
+        if not members and choice.name.startswith("/") and not current.get().owns_machine:
+            roots.check_under(f"file://{choice.name}", roots.roots_of(""))
+        return self._workspace.features.prepare_encoder(choice, packed(members) if members else "")
+
     def _offer(
         self, response: type[Offer], project_name: str, find: Callable[[ProjectState], list[batches.ScoredPatch]]
     ) -> Offer:
@@ -341,7 +359,7 @@ class OrchestratorServicer(ReadingCalls, StudyCalls, ModelCalls, rpc.Orchestrato
         predictor: Predictor | None = None,
     ) -> resources.Job:
         project = self._project(request.project)
-        sources = messages.sources(self._workspace.store, project.id, request.sources)
+        sources = sources_of(self._workspace.store, project, request.sources)
         return self._job(self._jobs.submit(once(request.request_id), kind, project.id, sources, project.cut, predictor))
 
     def _images(
@@ -355,8 +373,8 @@ class OrchestratorServicer(ReadingCalls, StudyCalls, ModelCalls, rpc.Orchestrato
             return project.cut, images.find(connection, project.id, image_ids)
 
     def _release(self, client_id: str) -> None:
-        # A client must be able to leave even a workspace that has been deleted.
-        with contextlib.suppress(SetupError), self._database.write() as connection:
+        # A client must be able to leave even a workspace that has been deleted, or is out of order.
+        with contextlib.suppress(Error), self._database.write() as connection:
             leases.release_client(connection, client_id)
 
 

@@ -1,6 +1,7 @@
 """Files that clients send block by block. One appears under its hash only when all of it has come, and matches."""
 
 import hashlib
+import io
 import itertools
 import re
 import tempfile
@@ -29,6 +30,9 @@ def receive(store: ObjectStore, key: str, size_bytes: int, offset: int, content:
     if store.exists(key):
         return size_bytes
     blocks, folder = range(0, size_bytes, BLOCK_BYTES), f"{key}.blocks"
+    if len(content) == size_bytes:
+        _keep(store, key, io.BytesIO(content))
+        return size_bytes
     if content:
         if offset not in blocks or len(content) != min(BLOCK_BYTES, size_bytes - offset):
             raise InvalidInput(f"A block of {len(content):,} bytes cannot lie at {offset:,}. Send blocks of 8 MiB.")
@@ -41,13 +45,19 @@ def receive(store: ObjectStore, key: str, size_bytes: int, offset: int, content:
         with tempfile.TemporaryFile() as file:
             file.writelines(store.read(f"{folder}/{start}") for start in blocks)
             file.seek(0)
-            if hashlib.file_digest(file, "sha256").hexdigest() != key.rpartition("/")[2]:
-                raise InvalidInput("What arrived does not match the file's hash. It may have changed: send it again.")
-            file.seek(0)
-            store.write(key, file)
-    finally:
+            _keep(store, key, file)
+    except InvalidInput:
         store.delete_below(folder)
+        raise
+    store.delete_below(folder)
     return size_bytes
+
+
+def _keep(store: ObjectStore, key: str, file: io.BytesIO | io.BufferedRandom) -> None:
+    if hashlib.file_digest(file, "sha256").hexdigest() != key.rpartition("/")[2]:
+        raise InvalidInput("What arrived does not match the file's hash. It may have changed: send it again.")
+    file.seek(0)
+    store.write(key, file)
 
 
 def path_of(store: ObjectStore, key: str) -> Path:

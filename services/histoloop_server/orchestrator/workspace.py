@@ -3,36 +3,67 @@
 import threading
 from pathlib import Path
 
+import sqlalchemy as sa
 from cachetools import LRUCache
 
-from histoloop.transport.embedded import DATABASE_FILE
+from histoloop.errors import SetupError
+from histoloop_server import settings
 from histoloop_server.arrays import Pixels
-from histoloop_server.orchestrator.database.engine import Database
+from histoloop_server.orchestrator.database import schema
+from histoloop_server.orchestrator.database.engine import Database, open_database
 from histoloop_server.orchestrator.workers.features import Features
 from histoloop_server.orchestrator.workers.generative import Generative
 from histoloop_server.orchestrator.workers.inference import Inference
 from histoloop_server.orchestrator.workers.outliers import Outliers
-from histoloop_server.storage.store import STORE_FOLDER, FolderStore, ObjectStore
+from histoloop_server.patience import patiently
+from histoloop_server.storage.opening import open_store
+from histoloop_server.storage.scratch import scratch_folder
+from histoloop_server.storage.store import ObjectStore
 
 _RECENT_PIXEL_BYTES = 256 << 20
 
 
 class Workspace:
+    """Attributes:
+    epoch: Names the last erasure. A worker that has not heard of it must empty its caches.
+    """
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self.database = Database(folder / DATABASE_FILE)
-        self.store: ObjectStore = FolderStore(folder / STORE_FOLDER)
-        self.features = Features(folder)
-        self.inference = Inference(folder)
-        self.outliers = Outliers(folder)
-        self.generative = Generative(folder)
+        self.database, self.store = open_storage(folder)
+        patiently(self.database.claim)
+        with self.database.read() as connection:
+            self.epoch: str = connection.scalar(sa.select(schema.erasures.c.id).order_by(sa.desc("created_at"))) or ""
+        self.features = Features(folder, lambda: self.epoch)
+        self.inference = Inference(folder, lambda: self.epoch)
+        self.outliers = Outliers(folder, lambda: self.epoch)
+        self.generative = Generative(folder, lambda: self.epoch)
         self.workers = (self.features, self.inference, self.outliers, self.generative)
         # A network that is trained again each round reads the same patches each round.
         self.recent_pixels = LRUCache[object, Pixels](_RECENT_PIXEL_BYTES, getsizeof=lambda patch: patch.nbytes)
         self.recent_lock = threading.Lock()
+
+    def forget(self, epoch: str) -> None:
+        self.epoch = epoch
+        with self.recent_lock:
+            self.recent_pixels.clear()
+        self.store.forget()
+        for worker in self.workers:
+            worker.process.forget()
 
     def close(self) -> None:
         # The database first: a job that loses its workers must stay unfinished for the next server, not fail.
         self.database.close()
         for worker in self.workers:
             worker.process.stop()
+
+
+def open_storage(folder: Path) -> tuple[Database, ObjectStore]:
+    """Those that the environment names, or else the folder's own."""
+    if bool(settings.text("DATABASE_URL")) != bool(settings.text("S3_URL")):
+        raise SetupError(
+            "Set both HISTOLOOP_DATABASE_URL and HISTOLOOP_S3_URL, or neither: half would be in a scratch folder."
+        )
+    store = open_store(folder, scratch_folder(folder))
+    patiently(store.create)
+    return patiently(lambda: open_database(folder)), store

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import lru_cache
+from pathlib import Path
 
 import grpc
 import numpy as np
@@ -25,19 +26,22 @@ Context = grpc.ServicerContext
 _BLOCK_ROWS = 16_384
 
 
-def register(server: grpc.Server, store: ObjectStore) -> str:
-    rpc.add_OutliersServiceServicer_to_server(OutliersServicer(store), server)
-    return str(pb.DESCRIPTOR.services_by_name["OutliersService"].full_name)
-
-
 class OutliersServicer(rpc.OutliersServiceServicer):
-    def __init__(self, store: ObjectStore) -> None:
+    def __init__(self, store: ObjectStore, scratch: Path) -> None:
         self._store = store
         self._space = lru_cache(maxsize=8)(lambda key: Space(**read_arrays(store, key)))
         self._familiarity = lru_cache(maxsize=4)(lambda key: Familiarity(**read_arrays(store, key)))
 
-    def GetOutliersDevice(self, request: pb.GetOutliersDeviceRequest, context: Context) -> pb.GetOutliersDeviceResponse:
-        return pb.GetOutliersDeviceResponse(device=neighbours.DEVICE)
+    def register(self, server: grpc.Server) -> str:
+        rpc.add_OutliersServiceServicer_to_server(self, server)
+        return str(pb.DESCRIPTOR.services_by_name["OutliersService"].full_name)
+
+    def device(self) -> str:
+        return neighbours.device()
+
+    def forget(self) -> None:
+        self._space.cache_clear()
+        self._familiarity.cache_clear()
 
     def FitSpace(self, request: pb.FitSpaceRequest, context: Context) -> pb.FitSpaceResponse:
         if not self._store.exists(request.space_key):

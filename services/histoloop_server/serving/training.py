@@ -53,5 +53,8 @@ class StoredNetworks(Generic[Recipe, Network]):
 
         self._load = lru_cache(2)(load)
 
+    def forget(self) -> None:
+        self._load.cache_clear()
+
     def __getitem__(self, network: pb.TrainedNetwork) -> Network:
         return self._load(network.recipe_json, network.course_json, network.weights_key)

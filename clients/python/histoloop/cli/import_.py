@@ -29,7 +29,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--overlays", type=Path, metavar="DIR", help="where to draw them (a dry run's default: overlays)"
     )
-    parser.add_argument("--annotator", default="owner", metavar="NAME", help="who gave them (default: %(default)s)")
+    parser.add_argument("--annotator", metavar="NAME", help="who gave them (default: owner, or your token's name)")
     options.add_project(parser)
 
 

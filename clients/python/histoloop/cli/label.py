@@ -17,7 +17,7 @@ LOGIN_VARIABLE = "HISTOLOOP_FIRST_LOGIN"
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("paths", nargs="*", metavar="PATH", help="none to go on with the images that it has")
     add.add_arguments(parser)
-    parser.add_argument("--annotator", default="owner", metavar="NAME", help="your name (default: %(default)s)")
+    parser.add_argument("--annotator", metavar="NAME", help="your name (default: owner, or your token's)")
     parser.add_argument("--port", type=options.port, default=0, help="default: the first free one from 8642")
     parser.add_argument("--no-browser", action="store_true", help="only print the link")
 
@@ -26,13 +26,12 @@ def run(arguments: argparse.Namespace) -> options.Report:
     import webbrowser
 
     from histoloop.cli.opening import finish, open_workspace
-    from histoloop.transport.embedded import INSTALL_ADVICE, has_services
+    from histoloop.transport.embedded import check_services
 
-    if not has_services():
-        raise SetupError(f"Only the client is installed, and the page needs the services. {INSTALL_ADVICE}")
+    check_services()
     with open_workspace(arguments, create=bool(arguments.classes)) as client, contextlib.ExitStack() as running:
         project = add.open_or_create(client, arguments)
-        token, code = project.readers.invite(arguments.annotator, owner=True), secrets.token_urlsafe(32)
+        token, code = project.readers.invite(client.annotator, owner=True), secrets.token_urlsafe(32)
         address, wait = running.enter_context(_gateway(arguments, f"{code} {token}"))
         job = add.start(project, arguments) if arguments.paths else None
         link = f"{address}/#token={token}"
@@ -69,7 +68,7 @@ def _gateway(arguments: argparse.Namespace, login: str) -> Iterator[tuple[str, C
         workspace,
         "--port",
         str(arguments.port),
-        "--exit-with-parent",
+        "--embedded",
     ]
     environment = os.environ | {LOGIN_VARIABLE: login}
     # In a session of its own, so that Ctrl-C reaches only this process, which then closes the pipe.

@@ -10,18 +10,24 @@ import warnings
 from collections.abc import Sequence
 
 from histoloop.cli import (
+    access,
     add,
     advise,
+    backup,
+    bundle,
     doctor,
     embed,
+    erase,
     evaluate,
     export,
     hold_out,
     import_,
     label,
+    migrate,
     model,
     predict,
     quality,
+    restore,
     serve,
     simulate,
     status,
@@ -45,6 +51,12 @@ _COMMANDS = (
     simulate,
     embed,
     serve,
+    access,
+    erase,
+    backup,
+    restore,
+    migrate,
+    bundle,
     doctor,
 )
 

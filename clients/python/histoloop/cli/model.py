@@ -39,7 +39,10 @@ def run(arguments: argparse.Namespace) -> options.Report:
         project = open_project(client, arguments)
         if action == "list":
             cards = [model.card() for model in project.models()]
-            lines = [f"{card.name}  {card.id}  frozen on {card.frozen_at[:10]}" for card in cards]
+            lines = [
+                f"{card.name}  {card.id}  frozen on {card.frozen_at[:10]}{'  FLAGGED' * card.is_flagged}"
+                for card in cards
+            ]
             return options.Report("\n".join(lines) or "No model has been frozen yet.", [*map(asdict, cards)])
         if action == "freeze":
             model = project.freeze(name, description=arguments.description, least_confidence=arguments.least_confidence)

@@ -22,7 +22,7 @@ def open_workspace(arguments: argparse.Namespace, *, create: bool = False) -> Cl
             f"There is no workspace at {workspace}. Name one with --workspace, or start one with "
             "`histoloop label PATH --classes a,b`."
         )
-    return connect(workspace, annotator=getattr(arguments, "annotator", "owner"))
+    return connect(workspace, annotator=getattr(arguments, "annotator", None))
 
 
 @contextlib.contextmanager

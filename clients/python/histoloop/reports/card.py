@@ -12,7 +12,8 @@ def sections(card: ModelCard) -> Iterator[Section]:
     origin = (
         f"Frozen on {card.frozen_at[:10]} from project {card.origin}, by histoloop {card.version}. Its id is {card.id}."
     )
-    yield Section(f"Model card: {card.name}", 1, [DISCLAIMER, *filter(None, [card.description]), origin])
+    flag = "It learnt from a patient who has been erased, and should be replaced." if card.is_flagged else ""
+    yield Section(f"Model card: {card.name}", 1, [DISCLAIMER, *filter(None, [flag, card.description]), origin])
     yield Section("What it does", 2, list(_workings(card)))
     amounts = (
         f"{counted(data.cases, 'case')}, with {counted(data.images, 'image')} and "

@@ -9,13 +9,28 @@ import time
 from collections.abc import Iterator
 from importlib.util import find_spec
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from histoloop.errors import InvalidInput, SetupError
-from histoloop.transport.link import Endpoint
+
+if TYPE_CHECKING:
+    from histoloop.transport.link import Endpoint
 
 ADDRESS_FILE = "server.json"
 LOG_FILE = "server.log"
 DATABASE_FILE = "histoloop.sqlite"
+STORE_FOLDER = "objects"
+OWN_FOLDERS = (STORE_FOLDER, "scratch")
+WORKERS = ("features", "inference", "outliers", "generative")
+SERVICES = ("orchestrator", *WORKERS, "gateway")
+# glibc would hand every patch's buffers back to the kernel, and fault them in again for the next.
+WORKER_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(16 << 20), "MALLOC_TRIM_THRESHOLD_": str(64 << 20)}
+# A folder's data stays in that folder, whatever cluster the shell is set up for.
+_CLUSTER_VARIABLES = (
+    "HISTOLOOP_DATABASE_URL",
+    "HISTOLOOP_S3_URL",
+    *(f"HISTOLOOP_{name.upper()}_ADDRESS" for name in WORKERS),
+)
 # -P keeps a stray numpy.py in the user's folder out of the server.
 SERVER_COMMAND = (sys.executable, "-P", "-m", "histoloop_server")
 INSTALL_ADVICE = 'In a checkout of histoloop, run: pip install ".[cpu]" (or ".[gpu]" with an NVIDIA GPU).'
@@ -26,9 +41,13 @@ def has_services() -> bool:
     return all(find_spec(package) for package in ("dbos", "faiss", "onnxruntime"))
 
 
-def prepare_folder(given: str | os.PathLike[str]) -> Path:
+def check_services() -> None:
     if not has_services():
         raise SetupError(f"Only the client is installed, and this needs the services. {INSTALL_ADVICE}")
+
+
+def prepare_folder(given: str | os.PathLike[str]) -> Path:
+    check_services()
     folder = Path(given).expanduser().absolute()
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -63,11 +82,13 @@ class EmbeddedServer:
         self._identity = identity(self.folder)
         self._child: subprocess.Popen[bytes] | None = None
 
-    def endpoints(self) -> Iterator[Endpoint]:
+    def endpoints(self) -> Iterator["Endpoint"]:
         """Addresses to try, for as long as the caller finds them dead.
 
         Several clients may each start a server. A file lock elects one, and the others exit.
         """
+        from histoloop.transport.link import Endpoint
+
         deadline = time.monotonic() + _START_TIMEOUT_S
         started = False
         while time.monotonic() < deadline:
@@ -99,7 +120,8 @@ class EmbeddedServer:
             raise SetupError(f"The workspace {self.folder} has been moved or deleted. Connect to it where it is now.")
         with (self.folder / LOG_FILE).open("ab") as log:
             self._child = subprocess.Popen(
-                [*SERVER_COMMAND, "orchestrator", "--workspace", self.folder, "--exit-when-idle"],
+                [*SERVER_COMMAND, "orchestrator", "--workspace", self.folder, "--embedded"],
+                env={name: value for name, value in os.environ.items() if name not in _CLUSTER_VARIABLES},
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,

@@ -40,7 +40,12 @@ def sources(paths: Paths, mpp: float | None, region: pb.Region | None = None) ->
     if mpp is not None and not mpp > 0:
         raise InvalidInput(f"mpp is {mpp}. Give the micrometres per pixel, for example 0.25 for a 40× scan.")
     return [
-        pb.Source(given=path, path=str(Path(path).expanduser().absolute()), mpp=mpp or 0, region=region)
+        pb.Source(
+            given=path,
+            path=path if "://" in path else str(Path(path).expanduser().absolute()),
+            mpp=mpp or 0,
+            region=region,
+        )
         for path in given
     ]
 

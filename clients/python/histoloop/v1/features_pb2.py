@@ -26,7 +26,7 @@ from histoloop.v1 import resources_pb2 as histoloop_dot_v1_dot_resources__pb2
 from histoloop.v1 import tensor_pb2 as histoloop_dot_v1_dot_tensor__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bhistoloop/v1/features.proto\x12\x0chistoloop.v1\x1a\x1chistoloop/v1/resources.proto\x1a\x19histoloop/v1/tensor.proto\"\x81\x02\n\tImageFile\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04path\x18\x02 \x01(\t\x12\x12\n\nsize_bytes\x18\x03 \x01(\x03\x12\x13\n\x0bmodified_ns\x18\x04 \x01(\x03\x12\r\n\x05width\x18\x05 \x01(\x05\x12\x0e\n\x06height\x18\x06 \x01(\x05\x12\x0f\n\x07is_tile\x18\x07 \x01(\x08\x12\r\n\x05mpp_x\x18\x08 \x01(\x01\x12\r\n\x05mpp_y\x18\t \x01(\x01\x12\x10\n\x08\x62ounds_x\x18\n \x01(\x05\x12\x10\n\x08\x62ounds_y\x18\x0b \x01(\x05\x12\x14\n\x0c\x62ounds_width\x18\x0c \x01(\x05\x12\x15\n\rbounds_height\x18\r \x01(\x05\x12\x12\n\ndicom_json\x18\x0e \x01(\t\"Z\n\x07Regions\x12%\n\x04\x66ile\x18\x01 \x01(\x0b\x32\x17.histoloop.v1.ImageFile\x12(\n\nrectangles\x18\x02 \x01(\x0b\x32\x14.histoloop.v1.Tensor\"-\n\x0b\x46ileFailure\x12\r\n\x05index\x18\x01 \x01(\x05\x12\x0f\n\x07message\x18\x02 \x01(\t\"\x1a\n\x18GetFeaturesDeviceRequest\"+\n\x19GetFeaturesDeviceResponse\x12\x0e\n\x06\x64\x65vice\x18\x01 \x01(\t\"D\n\x15PrepareEncoderRequest\x12+\n\x06\x63hoice\x18\x01 \x01(\x0b\x32\x1b.histoloop.v1.EncoderChoice\"@\n\x16PrepareEncoderResponse\x12&\n\x07\x65ncoder\x18\x01 \x01(\x0b\x32\x15.histoloop.v1.Encoder\"\"\n\x11ProbeFilesRequest\x12\r\n\x05paths\x18\x01 \x03(\t\"i\n\x12ProbeFilesResponse\x12&\n\x05\x66iles\x18\x01 \x03(\x0b\x32\x17.histoloop.v1.ImageFile\x12+\n\x08\x66\x61ilures\x18\x02 \x03(\x0b\x32\x19.histoloop.v1.FileFailure\"\xa0\x01\n\x10PlanSlideRequest\x12%\n\x04\x66ile\x18\x01 \x01(\x0b\x32\x17.histoloop.v1.ImageFile\x12\x13\n\x0bpatch_width\x18\x02 \x01(\x05\x12\x14\n\x0cpatch_height\x18\x03 \x01(\x05\x12\x12\n\nregion_key\x18\x06 \x01(\t\x12\x10\n\x08plan_key\x18\x04 \x01(\t\x12\x14\n\x0coverview_key\x18\x05 \x01(\t\"=\n\x11PlanSlideResponse\x12(\n\nrectangles\x18\x01 \x01(\x0b\x32\x14.histoloop.v1.Tensor\"\x9f\x01\n\x11\x45mbedShardRequest\x12\x12\n\nencoder_id\x18\x01 \x01(\t\x12\x15\n\rpatch_size_px\x18\x02 \x01(\x05\x12&\n\x07regions\x18\x03 \x03(\x0b\x32\x15.histoloop.v1.Regions\x12\x11\n\tshard_key\x18\x04 \x01(\t\x12$\n\x06turned\x18\x05 \x01(\x0b\x32\x14.histoloop.v1.Tensor\"h\n\x12\x45mbedShardResponse\x12+\n\x08\x66\x61ilures\x18\x01 \x03(\x0b\x32\x19.histoloop.v1.FileFailure\x12%\n\x07quality\x18\x02 \x01(\x0b\x32\x14.histoloop.v1.Tensor\"c\n\x11\x43utPatchesRequest\x12&\n\x07regions\x18\x01 \x03(\x0b\x32\x15.histoloop.v1.Regions\x12\x15\n\rpatch_size_px\x18\x02 \x01(\x05\x12\x0f\n\x07side_px\x18\x03 \x01(\x05\"v\n\x12\x43utPatchesResponse\x12\x0c\n\x04pngs\x18\x01 \x03(\x0c\x12+\n\x08\x66\x61ilures\x18\x02 \x03(\x0b\x32\x19.histoloop.v1.FileFailure\x12%\n\x07patches\x18\x03 \x01(\x0b\x32\x14.histoloop.v1.Tensor\"R\n\x14\x45mbedPicturesRequest\x12\x12\n\nencoder_id\x18\x01 \x01(\t\x12&\n\x08pictures\x18\x02 \x01(\x0b\x32\x14.histoloop.v1.Tensor\"A\n\x15\x45mbedPicturesResponse\x12(\n\nembeddings\x18\x01 \x01(\x0b\x32\x14.histoloop.v1.Tensor\"r\n\x11\x44rawRegionRequest\x12%\n\x04\x66ile\x18\x01 \x01(\x0b\x32\x17.histoloop.v1.ImageFile\x12\x11\n\trectangle\x18\x02 \x03(\x05\x12\x10\n\x08width_px\x18\x03 \x01(\x05\x12\x11\n\theight_px\x18\x04 \x01(\x05\"\"\n\x12\x44rawRegionResponse\x12\x0c\n\x04jpeg\x18\x01 \x01(\x0c\"=\n\x14\x45xportEncoderRequest\x12\x12\n\nencoder_id\x18\x01 \x01(\t\x12\x11\n\tgraph_key\x18\x02 \x01(\t\"\x17\n\x15\x45xportEncoderResponse\")\n\x13\x41\x64optEncoderRequest\x12\x12\n\nfolder_key\x18\x01 \x01(\t\">\n\x14\x41\x64optEncoderResponse\x12&\n\x07\x65ncoder\x18\x01 \x01(\x0b\x32\x15.histoloop.v1.Encoder2\xf1\x06\n\x0f\x46\x65\x61turesService\x12\x64\n\x11GetFeaturesDevice\x12&.histoloop.v1.GetFeaturesDeviceRequest\x1a\'.histoloop.v1.GetFeaturesDeviceResponse\x12[\n\x0ePrepareEncoder\x12#.histoloop.v1.PrepareEncoderRequest\x1a$.histoloop.v1.PrepareEncoderResponse\x12O\n\nProbeFiles\x12\x1f.histoloop.v1.ProbeFilesRequest\x1a .histoloop.v1.ProbeFilesResponse\x12L\n\tPlanSlide\x12\x1e.histoloop.v1.PlanSlideRequest\x1a\x1f.histoloop.v1.PlanSlideResponse\x12O\n\nEmbedShard\x12\x1f.histoloop.v1.EmbedShardRequest\x1a .histoloop.v1.EmbedShardResponse\x12O\n\nCutPatches\x12\x1f.histoloop.v1.CutPatchesRequest\x1a .histoloop.v1.CutPatchesResponse\x12X\n\rEmbedPictures\x12\".histoloop.v1.EmbedPicturesRequest\x1a#.histoloop.v1.EmbedPicturesResponse\x12O\n\nDrawRegion\x12\x1f.histoloop.v1.DrawRegionRequest\x1a .histoloop.v1.DrawRegionResponse\x12X\n\rExportEncoder\x12\".histoloop.v1.ExportEncoderRequest\x1a#.histoloop.v1.ExportEncoderResponse\x12U\n\x0c\x41\x64optEncoder\x12!.histoloop.v1.AdoptEncoderRequest\x1a\".histoloop.v1.AdoptEncoderResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bhistoloop/v1/features.proto\x12\x0chistoloop.v1\x1a\x1chistoloop/v1/resources.proto\x1a\x19histoloop/v1/tensor.proto\"\x92\x02\n\tImageFile\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04path\x18\x02 \x01(\t\x12\x12\n\nsize_bytes\x18\x03 \x01(\x03\x12\x13\n\x0bmodified_ns\x18\x04 \x01(\x03\x12\r\n\x05width\x18\x05 \x01(\x05\x12\x0e\n\x06height\x18\x06 \x01(\x05\x12\x0f\n\x07is_tile\x18\x07 \x01(\x08\x12\r\n\x05mpp_x\x18\x08 \x01(\x01\x12\r\n\x05mpp_y\x18\t \x01(\x01\x12\x10\n\x08\x62ounds_x\x18\n \x01(\x05\x12\x10\n\x08\x62ounds_y\x18\x0b \x01(\x05\x12\x14\n\x0c\x62ounds_width\x18\x0c \x01(\x05\x12\x15\n\rbounds_height\x18\r \x01(\x05\x12\x12\n\ndicom_json\x18\x0e \x01(\t\x12\x0f\n\x07members\x18\x0f \x01(\t\"Z\n\x07Regions\x12%\n\x04\x66ile\x18\x01 \x01(\x0b\x32\x17.histoloop.v1.ImageFile\x12(\n\nrectangles\x18\x02 \x01(\x0b\x32\x14.histoloop.v1.Tensor\"-\n\x0b\x46ileFailure\x12\r\n\x05index\x18\x01 \x01(\x05\x12\x0f\n\x07message\x18\x02 \x01(\t\"U\n\x15PrepareEncoderRequest\x12+\n\x06\x63hoice\x18\x01 \x01(\x0b\x32\x1b.histoloop.v1.EncoderChoice\x12\x0f\n\x07members\x18\x02 \x01(\t\"@\n\x16PrepareEncoderResponse\x12&\n\x07\x65ncoder\x18\x01 \x01(\x0b\x32\x15.histoloop.v1.Encoder\"3\n\x11ProbeFilesRequest\x12\r\n\x05paths\x18\x01 \x03(\t\x12\x0f\n\x07members\x18\x02 \x03(\t\"i\n\x12ProbeFilesResponse\x12&\n\x05\x66iles\x18\x01 \x03(\x0b\x32\x17.histoloop.v1.ImageFile\x12+\n\x08\x66\x61ilures\x18\x02 \x03(\x0b\x32\x19.histoloop.v1.FileFailure\"\xa0\x01\n\x10PlanSlideRequest\x12%\n\x04\x66ile\x18\x01 \x01(\x0b\x32\x17.histoloop.v1.ImageFile\x12\x13\n\x0bpatch_width\x18\x02 \x01(\x05\x12\x14\n\x0cpatch_height\x18\x03 \x01(\x05\x12\x12\n\nregion_key\x18\x06 \x01(\t\x12\x10\n\x08plan_key\x18\x04 \x01(\t\x12\x14\n\x0coverview_key\x18\x05 \x01(\t\"=\n\x11PlanSlideResponse\x12(\n\nrectangles\x18\x01 \x01(\x0b\x32\x14.histoloop.v1.Tensor\"\x9f\x01\n\x11\x45mbedShardRequest\x12\x12\n\nencoder_id\x18\x01 \x01(\t\x12\x15\n\rpatch_size_px\x18\x02 \x01(\x05\x12&\n\x07regions\x18\x03 \x03(\x0b\x32\x15.histoloop.v1.Regions\x12\x11\n\tshard_key\x18\x04 \x01(\t\x12$\n\x06turned\x18\x05 \x01(\x0b\x32\x14.histoloop.v1.Tensor\"h\n\x12\x45mbedShardResponse\x12+\n\x08\x66\x61ilures\x18\x01 \x03(\x0b\x32\x19.histoloop.v1.FileFailure\x12%\n\x07quality\x18\x02 \x01(\x0b\x32\x14.histoloop.v1.Tensor\"c\n\x11\x43utPatchesRequest\x12&\n\x07regions\x18\x01 \x03(\x0b\x32\x15.histoloop.v1.Regions\x12\x15\n\rpatch_size_px\x18\x02 \x01(\x05\x12\x0f\n\x07side_px\x18\x03 \x01(\x05\"v\n\x12\x43utPatchesResponse\x12\x0c\n\x04pngs\x18\x01 \x03(\x0c\x12+\n\x08\x66\x61ilures\x18\x02 \x03(\x0b\x32\x19.histoloop.v1.FileFailure\x12%\n\x07patches\x18\x03 \x01(\x0b\x32\x14.histoloop.v1.Tensor\"R\n\x14\x45mbedPicturesRequest\x12\x12\n\nencoder_id\x18\x01 \x01(\t\x12&\n\x08pictures\x18\x02 \x01(\x0b\x32\x14.histoloop.v1.Tensor\"A\n\x15\x45mbedPicturesResponse\x12(\n\nembeddings\x18\x01 \x01(\x0b\x32\x14.histoloop.v1.Tensor\"r\n\x11\x44rawRegionRequest\x12%\n\x04\x66ile\x18\x01 \x01(\x0b\x32\x17.histoloop.v1.ImageFile\x12\x11\n\trectangle\x18\x02 \x03(\x05\x12\x10\n\x08width_px\x18\x03 \x01(\x05\x12\x11\n\theight_px\x18\x04 \x01(\x05\"\"\n\x12\x44rawRegionResponse\x12\x0c\n\x04jpeg\x18\x01 \x01(\x0c\"=\n\x14\x45xportEncoderRequest\x12\x12\n\nencoder_id\x18\x01 \x01(\t\x12\x11\n\tgraph_key\x18\x02 \x01(\t\"\x17\n\x15\x45xportEncoderResponse\")\n\x13\x41\x64optEncoderRequest\x12\x12\n\nfolder_key\x18\x01 \x01(\t\">\n\x14\x41\x64optEncoderResponse\x12&\n\x07\x65ncoder\x18\x01 \x01(\x0b\x32\x15.histoloop.v1.Encoder2\x8b\x06\n\x0f\x46\x65\x61turesService\x12[\n\x0ePrepareEncoder\x12#.histoloop.v1.PrepareEncoderRequest\x1a$.histoloop.v1.PrepareEncoderResponse\x12O\n\nProbeFiles\x12\x1f.histoloop.v1.ProbeFilesRequest\x1a .histoloop.v1.ProbeFilesResponse\x12L\n\tPlanSlide\x12\x1e.histoloop.v1.PlanSlideRequest\x1a\x1f.histoloop.v1.PlanSlideResponse\x12O\n\nEmbedShard\x12\x1f.histoloop.v1.EmbedShardRequest\x1a .histoloop.v1.EmbedShardResponse\x12O\n\nCutPatches\x12\x1f.histoloop.v1.CutPatchesRequest\x1a .histoloop.v1.CutPatchesResponse\x12X\n\rEmbedPictures\x12\".histoloop.v1.EmbedPicturesRequest\x1a#.histoloop.v1.EmbedPicturesResponse\x12O\n\nDrawRegion\x12\x1f.histoloop.v1.DrawRegionRequest\x1a .histoloop.v1.DrawRegionResponse\x12X\n\rExportEncoder\x12\".histoloop.v1.ExportEncoderRequest\x1a#.histoloop.v1.ExportEncoderResponse\x12U\n\x0c\x41\x64optEncoder\x12!.histoloop.v1.AdoptEncoderRequest\x1a\".histoloop.v1.AdoptEncoderResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -34,51 +34,47 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'histoloop.v1.features_pb2',
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_IMAGEFILE']._serialized_start=103
-  _globals['_IMAGEFILE']._serialized_end=360
-  _globals['_REGIONS']._serialized_start=362
-  _globals['_REGIONS']._serialized_end=452
-  _globals['_FILEFAILURE']._serialized_start=454
-  _globals['_FILEFAILURE']._serialized_end=499
-  _globals['_GETFEATURESDEVICEREQUEST']._serialized_start=501
-  _globals['_GETFEATURESDEVICEREQUEST']._serialized_end=527
-  _globals['_GETFEATURESDEVICERESPONSE']._serialized_start=529
-  _globals['_GETFEATURESDEVICERESPONSE']._serialized_end=572
-  _globals['_PREPAREENCODERREQUEST']._serialized_start=574
-  _globals['_PREPAREENCODERREQUEST']._serialized_end=642
-  _globals['_PREPAREENCODERRESPONSE']._serialized_start=644
-  _globals['_PREPAREENCODERRESPONSE']._serialized_end=708
-  _globals['_PROBEFILESREQUEST']._serialized_start=710
-  _globals['_PROBEFILESREQUEST']._serialized_end=744
-  _globals['_PROBEFILESRESPONSE']._serialized_start=746
-  _globals['_PROBEFILESRESPONSE']._serialized_end=851
-  _globals['_PLANSLIDEREQUEST']._serialized_start=854
-  _globals['_PLANSLIDEREQUEST']._serialized_end=1014
-  _globals['_PLANSLIDERESPONSE']._serialized_start=1016
-  _globals['_PLANSLIDERESPONSE']._serialized_end=1077
-  _globals['_EMBEDSHARDREQUEST']._serialized_start=1080
-  _globals['_EMBEDSHARDREQUEST']._serialized_end=1239
-  _globals['_EMBEDSHARDRESPONSE']._serialized_start=1241
-  _globals['_EMBEDSHARDRESPONSE']._serialized_end=1345
-  _globals['_CUTPATCHESREQUEST']._serialized_start=1347
-  _globals['_CUTPATCHESREQUEST']._serialized_end=1446
-  _globals['_CUTPATCHESRESPONSE']._serialized_start=1448
-  _globals['_CUTPATCHESRESPONSE']._serialized_end=1566
-  _globals['_EMBEDPICTURESREQUEST']._serialized_start=1568
-  _globals['_EMBEDPICTURESREQUEST']._serialized_end=1650
-  _globals['_EMBEDPICTURESRESPONSE']._serialized_start=1652
-  _globals['_EMBEDPICTURESRESPONSE']._serialized_end=1717
-  _globals['_DRAWREGIONREQUEST']._serialized_start=1719
-  _globals['_DRAWREGIONREQUEST']._serialized_end=1833
-  _globals['_DRAWREGIONRESPONSE']._serialized_start=1835
-  _globals['_DRAWREGIONRESPONSE']._serialized_end=1869
-  _globals['_EXPORTENCODERREQUEST']._serialized_start=1871
-  _globals['_EXPORTENCODERREQUEST']._serialized_end=1932
-  _globals['_EXPORTENCODERRESPONSE']._serialized_start=1934
-  _globals['_EXPORTENCODERRESPONSE']._serialized_end=1957
-  _globals['_ADOPTENCODERREQUEST']._serialized_start=1959
-  _globals['_ADOPTENCODERREQUEST']._serialized_end=2000
-  _globals['_ADOPTENCODERRESPONSE']._serialized_start=2002
-  _globals['_ADOPTENCODERRESPONSE']._serialized_end=2064
-  _globals['_FEATURESSERVICE']._serialized_start=2067
-  _globals['_FEATURESSERVICE']._serialized_end=2948
+  _globals['_IMAGEFILE']._serialized_end=377
+  _globals['_REGIONS']._serialized_start=379
+  _globals['_REGIONS']._serialized_end=469
+  _globals['_FILEFAILURE']._serialized_start=471
+  _globals['_FILEFAILURE']._serialized_end=516
+  _globals['_PREPAREENCODERREQUEST']._serialized_start=518
+  _globals['_PREPAREENCODERREQUEST']._serialized_end=603
+  _globals['_PREPAREENCODERRESPONSE']._serialized_start=605
+  _globals['_PREPAREENCODERRESPONSE']._serialized_end=669
+  _globals['_PROBEFILESREQUEST']._serialized_start=671
+  _globals['_PROBEFILESREQUEST']._serialized_end=722
+  _globals['_PROBEFILESRESPONSE']._serialized_start=724
+  _globals['_PROBEFILESRESPONSE']._serialized_end=829
+  _globals['_PLANSLIDEREQUEST']._serialized_start=832
+  _globals['_PLANSLIDEREQUEST']._serialized_end=992
+  _globals['_PLANSLIDERESPONSE']._serialized_start=994
+  _globals['_PLANSLIDERESPONSE']._serialized_end=1055
+  _globals['_EMBEDSHARDREQUEST']._serialized_start=1058
+  _globals['_EMBEDSHARDREQUEST']._serialized_end=1217
+  _globals['_EMBEDSHARDRESPONSE']._serialized_start=1219
+  _globals['_EMBEDSHARDRESPONSE']._serialized_end=1323
+  _globals['_CUTPATCHESREQUEST']._serialized_start=1325
+  _globals['_CUTPATCHESREQUEST']._serialized_end=1424
+  _globals['_CUTPATCHESRESPONSE']._serialized_start=1426
+  _globals['_CUTPATCHESRESPONSE']._serialized_end=1544
+  _globals['_EMBEDPICTURESREQUEST']._serialized_start=1546
+  _globals['_EMBEDPICTURESREQUEST']._serialized_end=1628
+  _globals['_EMBEDPICTURESRESPONSE']._serialized_start=1630
+  _globals['_EMBEDPICTURESRESPONSE']._serialized_end=1695
+  _globals['_DRAWREGIONREQUEST']._serialized_start=1697
+  _globals['_DRAWREGIONREQUEST']._serialized_end=1811
+  _globals['_DRAWREGIONRESPONSE']._serialized_start=1813
+  _globals['_DRAWREGIONRESPONSE']._serialized_end=1847
+  _globals['_EXPORTENCODERREQUEST']._serialized_start=1849
+  _globals['_EXPORTENCODERREQUEST']._serialized_end=1910
+  _globals['_EXPORTENCODERRESPONSE']._serialized_start=1912
+  _globals['_EXPORTENCODERRESPONSE']._serialized_end=1935
+  _globals['_ADOPTENCODERREQUEST']._serialized_start=1937
+  _globals['_ADOPTENCODERREQUEST']._serialized_end=1978
+  _globals['_ADOPTENCODERRESPONSE']._serialized_start=1980
+  _globals['_ADOPTENCODERRESPONSE']._serialized_end=2042
+  _globals['_FEATURESSERVICE']._serialized_start=2045
+  _globals['_FEATURESSERVICE']._serialized_end=2824
 # @@protoc_insertion_point(module_scope)

@@ -40,6 +40,7 @@ class ImageFile(_message.Message):
     BOUNDS_WIDTH_FIELD_NUMBER: _builtins.int
     BOUNDS_HEIGHT_FIELD_NUMBER: _builtins.int
     DICOM_JSON_FIELD_NUMBER: _builtins.int
+    MEMBERS_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """The content hash."""
     path: _builtins.str
@@ -60,6 +61,8 @@ class ImageFile(_message.Message):
     bounds_height: _builtins.int
     dicom_json: _builtins.str
     """As in Image."""
+    members: _builtins.str
+    """Unless it is read in place: a JSON object of where each of its files is kept, by name."""
     def __init__(
         self,
         *,
@@ -77,10 +80,11 @@ class ImageFile(_message.Message):
         bounds_width: _builtins.int = ...,
         bounds_height: _builtins.int = ...,
         dicom_json: _builtins.str = ...,
+        members: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["bounds_height", b"bounds_height", "bounds_width", b"bounds_width", "bounds_x", b"bounds_x", "bounds_y", b"bounds_y", "dicom_json", b"dicom_json", "height", b"height", "id", b"id", "is_tile", b"is_tile", "modified_ns", b"modified_ns", "mpp_x", b"mpp_x", "mpp_y", b"mpp_y", "path", b"path", "size_bytes", b"size_bytes", "width", b"width"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["bounds_height", b"bounds_height", "bounds_width", b"bounds_width", "bounds_x", b"bounds_x", "bounds_y", b"bounds_y", "dicom_json", b"dicom_json", "height", b"height", "id", b"id", "is_tile", b"is_tile", "members", b"members", "modified_ns", b"modified_ns", "mpp_x", b"mpp_x", "mpp_y", b"mpp_y", "path", b"path", "size_bytes", b"size_bytes", "width", b"width"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -141,60 +145,26 @@ class FileFailure(_message.Message):
 Global___FileFailure: _TypeAlias = FileFailure  # noqa: Y015
 
 @_typing.final
-class GetFeaturesDeviceRequest(_message.Message):
-    """Asks for the device."""
-
-    DESCRIPTOR: _descriptor.Descriptor
-
-    def __init__(
-        self,
-    ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
-
-Global___GetFeaturesDeviceRequest: _TypeAlias = GetFeaturesDeviceRequest  # noqa: Y015
-
-@_typing.final
-class GetFeaturesDeviceResponse(_message.Message):
-    """The device in use."""
-
-    DESCRIPTOR: _descriptor.Descriptor
-
-    DEVICE_FIELD_NUMBER: _builtins.int
-    device: _builtins.str
-    def __init__(
-        self,
-        *,
-        device: _builtins.str = ...,
-    ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["device", b"device"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
-
-Global___GetFeaturesDeviceResponse: _TypeAlias = GetFeaturesDeviceResponse  # noqa: Y015
-
-@_typing.final
 class PrepareEncoderRequest(_message.Message):
     """Names an encoder."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
     CHOICE_FIELD_NUMBER: _builtins.int
+    MEMBERS_FIELD_NUMBER: _builtins.int
+    members: _builtins.str
+    """For one that was uploaded, as in ImageFile."""
     @_builtins.property
     def choice(self) -> _resources_pb2.EncoderChoice: ...
     def __init__(
         self,
         *,
         choice: _resources_pb2.EncoderChoice | None = ...,
+        members: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["choice", b"choice"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["choice", b"choice"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["choice", b"choice", "members", b"members"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -229,16 +199,22 @@ class ProbeFilesRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     PATHS_FIELD_NUMBER: _builtins.int
+    MEMBERS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def paths(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def members(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """For each, as in ImageFile."""
+
     def __init__(
         self,
         *,
         paths: _abc.Iterable[_builtins.str] | None = ...,
+        members: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["paths", b"paths"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["members", b"members", "paths", b"paths"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -35,11 +35,6 @@ class FeaturesServiceStub:
         Args:
             channel: A grpc.Channel.
         """
-        self.GetFeaturesDevice = channel.unary_unary(
-                '/histoloop.v1.FeaturesService/GetFeaturesDevice',
-                request_serializer=histoloop_dot_v1_dot_features__pb2.GetFeaturesDeviceRequest.SerializeToString,
-                response_deserializer=histoloop_dot_v1_dot_features__pb2.GetFeaturesDeviceResponse.FromString,
-                _registered_method=True)
         self.PrepareEncoder = channel.unary_unary(
                 '/histoloop.v1.FeaturesService/PrepareEncoder',
                 request_serializer=histoloop_dot_v1_dot_features__pb2.PrepareEncoderRequest.SerializeToString,
@@ -90,13 +85,6 @@ class FeaturesServiceStub:
 class FeaturesServiceServicer:
     """Turns images into patches, pixels and embeddings. It never trains. Any call may be repeated.
     """
-
-    def GetFeaturesDevice(self, request, context):
-        """Reports the device that encoders really run on.
-        """
-        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
-        context.set_details('Method not implemented!')
-        raise NotImplementedError('Method not implemented!')
 
     def PrepareEncoder(self, request, context):
         """Fetches and converts an encoder, and stores it under its hash.
@@ -164,11 +152,6 @@ class FeaturesServiceServicer:
 
 def add_FeaturesServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
-            'GetFeaturesDevice': grpc.unary_unary_rpc_method_handler(
-                    servicer.GetFeaturesDevice,
-                    request_deserializer=histoloop_dot_v1_dot_features__pb2.GetFeaturesDeviceRequest.FromString,
-                    response_serializer=histoloop_dot_v1_dot_features__pb2.GetFeaturesDeviceResponse.SerializeToString,
-            ),
             'PrepareEncoder': grpc.unary_unary_rpc_method_handler(
                     servicer.PrepareEncoder,
                     request_deserializer=histoloop_dot_v1_dot_features__pb2.PrepareEncoderRequest.FromString,
@@ -225,33 +208,6 @@ def add_FeaturesServiceServicer_to_server(servicer, server):
 class FeaturesService:
     """Turns images into patches, pixels and embeddings. It never trains. Any call may be repeated.
     """
-
-    @staticmethod
-    def GetFeaturesDevice(request,
-            target,
-            options=(),
-            channel_credentials=None,
-            call_credentials=None,
-            insecure=False,
-            compression=None,
-            wait_for_ready=None,
-            timeout=None,
-            metadata=None):
-        return grpc.experimental.unary_unary(
-            request,
-            target,
-            '/histoloop.v1.FeaturesService/GetFeaturesDevice',
-            histoloop_dot_v1_dot_features__pb2.GetFeaturesDeviceRequest.SerializeToString,
-            histoloop_dot_v1_dot_features__pb2.GetFeaturesDeviceResponse.FromString,
-            options,
-            channel_credentials,
-            insecure,
-            call_credentials,
-            compression,
-            wait_for_ready,
-            timeout,
-            metadata,
-            _registered_method=True)
 
     @staticmethod
     def PrepareEncoder(request,

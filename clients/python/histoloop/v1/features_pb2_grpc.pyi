@@ -16,8 +16,6 @@ class FeaturesServiceStub:
     """Turns images into patches, pixels and embeddings. It never trains. Any call may be repeated."""
 
     def __init__(self, channel: _grpc.Channel) -> None: ...
-    GetFeaturesDevice: _grpc.UnaryUnaryMultiCallable[_features_pb2.GetFeaturesDeviceRequest, _features_pb2.GetFeaturesDeviceResponse]
-    """Reports the device that encoders really run on."""
     PrepareEncoder: _grpc.UnaryUnaryMultiCallable[_features_pb2.PrepareEncoderRequest, _features_pb2.PrepareEncoderResponse]
     """Fetches and converts an encoder, and stores it under its hash."""
     ProbeFiles: _grpc.UnaryUnaryMultiCallable[_features_pb2.ProbeFilesRequest, _features_pb2.ProbeFilesResponse]
@@ -39,14 +37,6 @@ class FeaturesServiceStub:
 
 class FeaturesServiceServicer(metaclass=_abc_1.ABCMeta):
     """Turns images into patches, pixels and embeddings. It never trains. Any call may be repeated."""
-
-    @_abc_1.abstractmethod
-    def GetFeaturesDevice(
-        self,
-        request: _features_pb2.GetFeaturesDeviceRequest,
-        context: _grpc.ServicerContext,
-    ) -> _features_pb2.GetFeaturesDeviceResponse:
-        """Reports the device that encoders really run on."""
 
     @_abc_1.abstractmethod
     def PrepareEncoder(

@@ -26,37 +26,33 @@ from histoloop.v1 import tensor_pb2 as histoloop_dot_v1_dot_tensor__pb2
 from histoloop.v1 import training_pb2 as histoloop_dot_v1_dot_training__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1dhistoloop/v1/generative.proto\x12\x0chistoloop.v1\x1a\x19histoloop/v1/tensor.proto\x1a\x1bhistoloop/v1/training.proto\"\x1c\n\x1aGetGenerativeDeviceRequest\"-\n\x1bGetGenerativeDeviceResponse\x12\x0e\n\x06\x64\x65vice\x18\x01 \x01(\t\";\n\x0fTrainGanRequest\x12(\n\x08training\x18\x01 \x01(\x0b\x32\x16.histoloop.v1.Training\"%\n\x10TrainGanResponse\x12\x11\n\tnext_step\x18\x01 \x01(\x03\"C\n\x17TrainAutoencoderRequest\x12(\n\x08training\x18\x01 \x01(\x0b\x32\x16.histoloop.v1.Training\"-\n\x18TrainAutoencoderResponse\x12\x11\n\tnext_step\x18\x01 \x01(\x03\"\xcf\x01\n\x12ReconstructRequest\x12+\n\x03gan\x18\x01 \x01(\x0b\x32\x1c.histoloop.v1.TrainedNetworkH\x00\x12\x33\n\x0b\x61utoencoder\x18\x02 \x01(\x0b\x32\x1c.histoloop.v1.TrainedNetworkH\x00\x12%\n\x07patches\x18\x03 \x01(\x0b\x32\x14.histoloop.v1.Tensor\x12%\n\x07\x63lasses\x18\x04 \x01(\x0b\x32\x14.histoloop.v1.TensorB\t\n\x07network\"c\n\x13ReconstructResponse\x12%\n\x07patches\x18\x01 \x01(\x0b\x32\x14.histoloop.v1.Tensor\x12%\n\x07\x63lasses\x18\x02 \x01(\x0b\x32\x14.histoloop.v1.Tensor\"\x86\x01\n\rSampleRequest\x12)\n\x03gan\x18\x01 \x01(\x0b\x32\x1c.histoloop.v1.TrainedNetwork\x12%\n\x07\x63lasses\x18\x02 \x01(\x0b\x32\x14.histoloop.v1.Tensor\x12#\n\x05seeds\x18\x03 \x01(\x0b\x32\x14.histoloop.v1.Tensor\"7\n\x0eSampleResponse\x12%\n\x07patches\x18\x01 \x01(\x0b\x32\x14.histoloop.v1.Tensor\"i\n\rEncodeRequest\x12\x31\n\x0b\x61utoencoder\x18\x01 \x01(\x0b\x32\x1c.histoloop.v1.TrainedNetwork\x12%\n\x07patches\x18\x02 \x01(\x0b\x32\x14.histoloop.v1.Tensor\"7\n\x0e\x45ncodeResponse\x12%\n\x07latents\x18\x01 \x01(\x0b\x32\x14.histoloop.v1.Tensor2\x8b\x04\n\x11GenerativeService\x12j\n\x13GetGenerativeDevice\x12(.histoloop.v1.GetGenerativeDeviceRequest\x1a).histoloop.v1.GetGenerativeDeviceResponse\x12I\n\x08TrainGan\x12\x1d.histoloop.v1.TrainGanRequest\x1a\x1e.histoloop.v1.TrainGanResponse\x12\x61\n\x10TrainAutoencoder\x12%.histoloop.v1.TrainAutoencoderRequest\x1a&.histoloop.v1.TrainAutoencoderResponse\x12R\n\x0bReconstruct\x12 .histoloop.v1.ReconstructRequest\x1a!.histoloop.v1.ReconstructResponse\x12\x43\n\x06Sample\x12\x1b.histoloop.v1.SampleRequest\x1a\x1c.histoloop.v1.SampleResponse\x12\x43\n\x06\x45ncode\x12\x1b.histoloop.v1.EncodeRequest\x1a\x1c.histoloop.v1.EncodeResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1dhistoloop/v1/generative.proto\x12\x0chistoloop.v1\x1a\x19histoloop/v1/tensor.proto\x1a\x1bhistoloop/v1/training.proto\";\n\x0fTrainGanRequest\x12(\n\x08training\x18\x01 \x01(\x0b\x32\x16.histoloop.v1.Training\"%\n\x10TrainGanResponse\x12\x11\n\tnext_step\x18\x01 \x01(\x03\"C\n\x17TrainAutoencoderRequest\x12(\n\x08training\x18\x01 \x01(\x0b\x32\x16.histoloop.v1.Training\"-\n\x18TrainAutoencoderResponse\x12\x11\n\tnext_step\x18\x01 \x01(\x03\"\xcf\x01\n\x12ReconstructRequest\x12+\n\x03gan\x18\x01 \x01(\x0b\x32\x1c.histoloop.v1.TrainedNetworkH\x00\x12\x33\n\x0b\x61utoencoder\x18\x02 \x01(\x0b\x32\x1c.histoloop.v1.TrainedNetworkH\x00\x12%\n\x07patches\x18\x03 \x01(\x0b\x32\x14.histoloop.v1.Tensor\x12%\n\x07\x63lasses\x18\x04 \x01(\x0b\x32\x14.histoloop.v1.TensorB\t\n\x07network\"c\n\x13ReconstructResponse\x12%\n\x07patches\x18\x01 \x01(\x0b\x32\x14.histoloop.v1.Tensor\x12%\n\x07\x63lasses\x18\x02 \x01(\x0b\x32\x14.histoloop.v1.Tensor\"\x86\x01\n\rSampleRequest\x12)\n\x03gan\x18\x01 \x01(\x0b\x32\x1c.histoloop.v1.TrainedNetwork\x12%\n\x07\x63lasses\x18\x02 \x01(\x0b\x32\x14.histoloop.v1.Tensor\x12#\n\x05seeds\x18\x03 \x01(\x0b\x32\x14.histoloop.v1.Tensor\"7\n\x0eSampleResponse\x12%\n\x07patches\x18\x01 \x01(\x0b\x32\x14.histoloop.v1.Tensor\"i\n\rEncodeRequest\x12\x31\n\x0b\x61utoencoder\x18\x01 \x01(\x0b\x32\x1c.histoloop.v1.TrainedNetwork\x12%\n\x07patches\x18\x02 \x01(\x0b\x32\x14.histoloop.v1.Tensor\"7\n\x0e\x45ncodeResponse\x12%\n\x07latents\x18\x01 \x01(\x0b\x32\x14.histoloop.v1.Tensor2\x9f\x03\n\x11GenerativeService\x12I\n\x08TrainGan\x12\x1d.histoloop.v1.TrainGanRequest\x1a\x1e.histoloop.v1.TrainGanResponse\x12\x61\n\x10TrainAutoencoder\x12%.histoloop.v1.TrainAutoencoderRequest\x1a&.histoloop.v1.TrainAutoencoderResponse\x12R\n\x0bReconstruct\x12 .histoloop.v1.ReconstructRequest\x1a!.histoloop.v1.ReconstructResponse\x12\x43\n\x06Sample\x12\x1b.histoloop.v1.SampleRequest\x1a\x1c.histoloop.v1.SampleResponse\x12\x43\n\x06\x45ncode\x12\x1b.histoloop.v1.EncodeRequest\x1a\x1c.histoloop.v1.EncodeResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'histoloop.v1.generative_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_GETGENERATIVEDEVICEREQUEST']._serialized_start=103
-  _globals['_GETGENERATIVEDEVICEREQUEST']._serialized_end=131
-  _globals['_GETGENERATIVEDEVICERESPONSE']._serialized_start=133
-  _globals['_GETGENERATIVEDEVICERESPONSE']._serialized_end=178
-  _globals['_TRAINGANREQUEST']._serialized_start=180
-  _globals['_TRAINGANREQUEST']._serialized_end=239
-  _globals['_TRAINGANRESPONSE']._serialized_start=241
-  _globals['_TRAINGANRESPONSE']._serialized_end=278
-  _globals['_TRAINAUTOENCODERREQUEST']._serialized_start=280
-  _globals['_TRAINAUTOENCODERREQUEST']._serialized_end=347
-  _globals['_TRAINAUTOENCODERRESPONSE']._serialized_start=349
-  _globals['_TRAINAUTOENCODERRESPONSE']._serialized_end=394
-  _globals['_RECONSTRUCTREQUEST']._serialized_start=397
-  _globals['_RECONSTRUCTREQUEST']._serialized_end=604
-  _globals['_RECONSTRUCTRESPONSE']._serialized_start=606
-  _globals['_RECONSTRUCTRESPONSE']._serialized_end=705
-  _globals['_SAMPLEREQUEST']._serialized_start=708
-  _globals['_SAMPLEREQUEST']._serialized_end=842
-  _globals['_SAMPLERESPONSE']._serialized_start=844
-  _globals['_SAMPLERESPONSE']._serialized_end=899
-  _globals['_ENCODEREQUEST']._serialized_start=901
-  _globals['_ENCODEREQUEST']._serialized_end=1006
-  _globals['_ENCODERESPONSE']._serialized_start=1008
-  _globals['_ENCODERESPONSE']._serialized_end=1063
-  _globals['_GENERATIVESERVICE']._serialized_start=1066
-  _globals['_GENERATIVESERVICE']._serialized_end=1589
+  _globals['_TRAINGANREQUEST']._serialized_start=103
+  _globals['_TRAINGANREQUEST']._serialized_end=162
+  _globals['_TRAINGANRESPONSE']._serialized_start=164
+  _globals['_TRAINGANRESPONSE']._serialized_end=201
+  _globals['_TRAINAUTOENCODERREQUEST']._serialized_start=203
+  _globals['_TRAINAUTOENCODERREQUEST']._serialized_end=270
+  _globals['_TRAINAUTOENCODERRESPONSE']._serialized_start=272
+  _globals['_TRAINAUTOENCODERRESPONSE']._serialized_end=317
+  _globals['_RECONSTRUCTREQUEST']._serialized_start=320
+  _globals['_RECONSTRUCTREQUEST']._serialized_end=527
+  _globals['_RECONSTRUCTRESPONSE']._serialized_start=529
+  _globals['_RECONSTRUCTRESPONSE']._serialized_end=628
+  _globals['_SAMPLEREQUEST']._serialized_start=631
+  _globals['_SAMPLEREQUEST']._serialized_end=765
+  _globals['_SAMPLERESPONSE']._serialized_start=767
+  _globals['_SAMPLERESPONSE']._serialized_end=822
+  _globals['_ENCODEREQUEST']._serialized_start=824
+  _globals['_ENCODEREQUEST']._serialized_end=929
+  _globals['_ENCODERESPONSE']._serialized_start=931
+  _globals['_ENCODERESPONSE']._serialized_end=986
+  _globals['_GENERATIVESERVICE']._serialized_start=989
+  _globals['_GENERATIVESERVICE']._serialized_end=1404
 # @@protoc_insertion_point(module_scope)

@@ -36,11 +36,6 @@ class GenerativeServiceStub:
         Args:
             channel: A grpc.Channel.
         """
-        self.GetGenerativeDevice = channel.unary_unary(
-                '/histoloop.v1.GenerativeService/GetGenerativeDevice',
-                request_serializer=histoloop_dot_v1_dot_generative__pb2.GetGenerativeDeviceRequest.SerializeToString,
-                response_deserializer=histoloop_dot_v1_dot_generative__pb2.GetGenerativeDeviceResponse.FromString,
-                _registered_method=True)
         self.TrainGan = channel.unary_unary(
                 '/histoloop.v1.GenerativeService/TrainGan',
                 request_serializer=histoloop_dot_v1_dot_generative__pb2.TrainGanRequest.SerializeToString,
@@ -72,13 +67,6 @@ class GenerativeServiceServicer:
     """Trains the CVAE-GAN and the autoencoder, and makes pictures and latents with them. Any call may be repeated.
     Patches are uint8 (n, side, side, 3), at the recipe's size.
     """
-
-    def GetGenerativeDevice(self, request, context):
-        """Reports the device that the networks really run on.
-        """
-        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
-        context.set_details('Method not implemented!')
-        raise NotImplementedError('Method not implemented!')
 
     def TrainGan(self, request, context):
         """Trains a CVAE-GAN, with its classifier, for one stretch.
@@ -118,11 +106,6 @@ class GenerativeServiceServicer:
 
 def add_GenerativeServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
-            'GetGenerativeDevice': grpc.unary_unary_rpc_method_handler(
-                    servicer.GetGenerativeDevice,
-                    request_deserializer=histoloop_dot_v1_dot_generative__pb2.GetGenerativeDeviceRequest.FromString,
-                    response_serializer=histoloop_dot_v1_dot_generative__pb2.GetGenerativeDeviceResponse.SerializeToString,
-            ),
             'TrainGan': grpc.unary_unary_rpc_method_handler(
                     servicer.TrainGan,
                     request_deserializer=histoloop_dot_v1_dot_generative__pb2.TrainGanRequest.FromString,
@@ -160,33 +143,6 @@ class GenerativeService:
     """Trains the CVAE-GAN and the autoencoder, and makes pictures and latents with them. Any call may be repeated.
     Patches are uint8 (n, side, side, 3), at the recipe's size.
     """
-
-    @staticmethod
-    def GetGenerativeDevice(request,
-            target,
-            options=(),
-            channel_credentials=None,
-            call_credentials=None,
-            insecure=False,
-            compression=None,
-            wait_for_ready=None,
-            timeout=None,
-            metadata=None):
-        return grpc.experimental.unary_unary(
-            request,
-            target,
-            '/histoloop.v1.GenerativeService/GetGenerativeDevice',
-            histoloop_dot_v1_dot_generative__pb2.GetGenerativeDeviceRequest.SerializeToString,
-            histoloop_dot_v1_dot_generative__pb2.GetGenerativeDeviceResponse.FromString,
-            options,
-            channel_credentials,
-            insecure,
-            call_credentials,
-            compression,
-            wait_for_ready,
-            timeout,
-            metadata,
-            _registered_method=True)
 
     @staticmethod
     def TrainGan(request,

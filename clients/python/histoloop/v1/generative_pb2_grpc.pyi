@@ -18,8 +18,6 @@ class GenerativeServiceStub:
     """
 
     def __init__(self, channel: _grpc.Channel) -> None: ...
-    GetGenerativeDevice: _grpc.UnaryUnaryMultiCallable[_generative_pb2.GetGenerativeDeviceRequest, _generative_pb2.GetGenerativeDeviceResponse]
-    """Reports the device that the networks really run on."""
     TrainGan: _grpc.UnaryUnaryMultiCallable[_generative_pb2.TrainGanRequest, _generative_pb2.TrainGanResponse]
     """Trains a CVAE-GAN, with its classifier, for one stretch."""
     TrainAutoencoder: _grpc.UnaryUnaryMultiCallable[_generative_pb2.TrainAutoencoderRequest, _generative_pb2.TrainAutoencoderResponse]
@@ -35,14 +33,6 @@ class GenerativeServiceServicer(metaclass=_abc_1.ABCMeta):
     """Trains the CVAE-GAN and the autoencoder, and makes pictures and latents with them. Any call may be repeated.
     Patches are uint8 (n, side, side, 3), at the recipe's size.
     """
-
-    @_abc_1.abstractmethod
-    def GetGenerativeDevice(
-        self,
-        request: _generative_pb2.GetGenerativeDeviceRequest,
-        context: _grpc.ServicerContext,
-    ) -> _generative_pb2.GetGenerativeDeviceResponse:
-        """Reports the device that the networks really run on."""
 
     @_abc_1.abstractmethod
     def TrainGan(

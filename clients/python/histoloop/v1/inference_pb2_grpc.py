@@ -35,11 +35,6 @@ class InferenceServiceStub:
         Args:
             channel: A grpc.Channel.
         """
-        self.GetInferenceDevice = channel.unary_unary(
-                '/histoloop.v1.InferenceService/GetInferenceDevice',
-                request_serializer=histoloop_dot_v1_dot_inference__pb2.GetInferenceDeviceRequest.SerializeToString,
-                response_deserializer=histoloop_dot_v1_dot_inference__pb2.GetInferenceDeviceResponse.FromString,
-                _registered_method=True)
         self.FitHead = channel.unary_unary(
                 '/histoloop.v1.InferenceService/FitHead',
                 request_serializer=histoloop_dot_v1_dot_inference__pb2.FitHeadRequest.SerializeToString,
@@ -100,13 +95,6 @@ class InferenceServiceStub:
 class InferenceServiceServicer:
     """Fits heads and end-to-end classifiers, and reduces their Monte Carlo draws to scores. Any call may be repeated.
     """
-
-    def GetInferenceDevice(self, request, context):
-        """Reports the device that heads really train on.
-        """
-        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
-        context.set_details('Method not implemented!')
-        raise NotImplementedError('Method not implemented!')
 
     def FitHead(self, request, context):
         """Fits a head and stores it with its weight draws, so that every caller scores with the same ones.
@@ -188,11 +176,6 @@ class InferenceServiceServicer:
 
 def add_InferenceServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
-            'GetInferenceDevice': grpc.unary_unary_rpc_method_handler(
-                    servicer.GetInferenceDevice,
-                    request_deserializer=histoloop_dot_v1_dot_inference__pb2.GetInferenceDeviceRequest.FromString,
-                    response_serializer=histoloop_dot_v1_dot_inference__pb2.GetInferenceDeviceResponse.SerializeToString,
-            ),
             'FitHead': grpc.unary_unary_rpc_method_handler(
                     servicer.FitHead,
                     request_deserializer=histoloop_dot_v1_dot_inference__pb2.FitHeadRequest.FromString,
@@ -259,33 +242,6 @@ def add_InferenceServiceServicer_to_server(servicer, server):
 class InferenceService:
     """Fits heads and end-to-end classifiers, and reduces their Monte Carlo draws to scores. Any call may be repeated.
     """
-
-    @staticmethod
-    def GetInferenceDevice(request,
-            target,
-            options=(),
-            channel_credentials=None,
-            call_credentials=None,
-            insecure=False,
-            compression=None,
-            wait_for_ready=None,
-            timeout=None,
-            metadata=None):
-        return grpc.experimental.unary_unary(
-            request,
-            target,
-            '/histoloop.v1.InferenceService/GetInferenceDevice',
-            histoloop_dot_v1_dot_inference__pb2.GetInferenceDeviceRequest.SerializeToString,
-            histoloop_dot_v1_dot_inference__pb2.GetInferenceDeviceResponse.FromString,
-            options,
-            channel_credentials,
-            insecure,
-            call_credentials,
-            compression,
-            wait_for_ready,
-            timeout,
-            metadata,
-            _registered_method=True)
 
     @staticmethod
     def FitHead(request,

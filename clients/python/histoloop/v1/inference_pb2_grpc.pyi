@@ -16,8 +16,6 @@ class InferenceServiceStub:
     """Fits heads and end-to-end classifiers, and reduces their Monte Carlo draws to scores. Any call may be repeated."""
 
     def __init__(self, channel: _grpc.Channel) -> None: ...
-    GetInferenceDevice: _grpc.UnaryUnaryMultiCallable[_inference_pb2.GetInferenceDeviceRequest, _inference_pb2.GetInferenceDeviceResponse]
-    """Reports the device that heads really train on."""
     FitHead: _grpc.UnaryUnaryMultiCallable[_inference_pb2.FitHeadRequest, _inference_pb2.FitHeadResponse]
     """Fits a head and stores it with its weight draws, so that every caller scores with the same ones."""
     Score: _grpc.UnaryUnaryMultiCallable[_inference_pb2.ScoreRequest, _inference_pb2.ScoreResponse]
@@ -43,14 +41,6 @@ class InferenceServiceStub:
 
 class InferenceServiceServicer(metaclass=_abc_1.ABCMeta):
     """Fits heads and end-to-end classifiers, and reduces their Monte Carlo draws to scores. Any call may be repeated."""
-
-    @_abc_1.abstractmethod
-    def GetInferenceDevice(
-        self,
-        request: _inference_pb2.GetInferenceDeviceRequest,
-        context: _grpc.ServicerContext,
-    ) -> _inference_pb2.GetInferenceDeviceResponse:
-        """Reports the device that heads really train on."""
 
     @_abc_1.abstractmethod
     def FitHead(

@@ -26,7 +26,7 @@ from histoloop.v1 import resources_pb2 as histoloop_dot_v1_dot_resources__pb2
 from histoloop.v1 import study_pb2 as histoloop_dot_v1_dot_study__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19histoloop/v1/models.proto\x12\x0chistoloop.v1\x1a\x1chistoloop/v1/resources.proto\x1a\x18histoloop/v1/study.proto\"\xa5\x04\n\x0cTrainingData\x12\r\n\x05\x63\x61ses\x18\x01 \x01(\x03\x12\x0e\n\x06images\x18\x02 \x01(\x03\x12\x0f\n\x07patches\x18\x03 \x01(\x03\x12\x36\n\x06labels\x18\x04 \x03(\x0b\x32&.histoloop.v1.TrainingData.LabelsEntry\x12\x11\n\tsuggested\x18\x05 \x01(\x03\x12\x34\n\x05sites\x18\x06 \x03(\x0b\x32%.histoloop.v1.TrainingData.SitesEntry\x12:\n\x08scanners\x18\x07 \x03(\x0b\x32(.histoloop.v1.TrainingData.ScannersEntry\x12\x38\n\x07readers\x18\x08 \x03(\x0b\x32\'.histoloop.v1.TrainingData.ReadersEntry\x12\x30\n\tagreement\x18\t \x03(\x0b\x32\x1d.histoloop.v1.ReaderAgreement\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x03:\x02\x38\x01\x1a,\n\nSitesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x03:\x02\x38\x01\x1a/\n\rScannersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x03:\x02\x38\x01\x1a.\n\x0cReadersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x03:\x02\x38\x01\"r\n\x0fReaderAgreement\x12\x0e\n\x06reader\x18\x01 \x01(\t\x12\r\n\x05other\x18\x02 \x01(\t\x12\x0f\n\x07patches\x18\x03 \x01(\x03\x12\x11\n\tagreement\x18\x04 \x01(\x01\x12\x12\n\x05kappa\x18\x05 \x01(\x01H\x00\x88\x01\x01\x42\x08\n\x06_kappa\"\xa3\x03\n\tModelCard\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\n\n\x02id\x18\x02 \x01(\t\x12\x0e\n\x06origin\x18\x03 \x01(\t\x12\x11\n\tfrozen_at\x18\x04 \x01(\t\x12\x0f\n\x07version\x18\x05 \x01(\t\x12\x13\n\x0b\x64\x65scription\x18\x06 \x01(\t\x12\x0f\n\x07\x63lasses\x18\x07 \x03(\t\x12\r\n\x05order\x18\x08 \x03(\t\x12&\n\x07\x65ncoder\x18\t \x01(\x0b\x32\x15.histoloop.v1.Encoder\x12\x12\n\npatch_size\x18\n \x01(\x05\x12\x0b\n\x03mpp\x18\x0b \x01(\x01\x12\x10\n\x08strategy\x18\x0c \x01(\t\x12\x0f\n\x07network\x18\r \x01(\t\x12\x0f\n\x07\x61ugment\x18\x0e \x03(\t\x12\x18\n\x10least_confidence\x18\x0f \x01(\x01\x12(\n\x04\x64\x61ta\x18\x10 \x01(\x0b\x32\x1a.histoloop.v1.TrainingData\x12\x14\n\x0cslide_labels\x18\x11 \x03(\t\x12\r\n\x05notes\x18\x12 \x03(\t\x12-\n\x0b\x65valuations\x18\x13 \x03(\x0b\x32\x18.histoloop.v1.Evaluation\"\xa5\x01\n\x12\x46reezeModelRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x0f\n\x07project\x18\x02 \x01(\t\x12\x0c\n\x04name\x18\x03 \x01(\t\x12\x13\n\x0b\x64\x65scription\x18\x04 \x01(\t\x12\x1d\n\x10least_confidence\x18\x05 \x01(\x01H\x00\x88\x01\x01\x12\x13\n\x0b\x61llow_stale\x18\x06 \x01(\x08\x42\x13\n\x11_least_confidence\"b\n\x13\x46reezeModelResponse\x12&\n\x05model\x18\x01 \x01(\x0b\x32\x17.histoloop.v1.ModelCard\x12#\n\x08training\x18\x02 \x01(\x0b\x32\x11.histoloop.v1.Job\"3\n\x11ListModelsRequest\x12\x0f\n\x07project\x18\x01 \x01(\t\x12\r\n\x05model\x18\x02 \x01(\t\"=\n\x12ListModelsResponse\x12\'\n\x06models\x18\x01 \x03(\x0b\x32\x17.histoloop.v1.ModelCard\"H\n\x12\x44\x65leteModelRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x0f\n\x07project\x18\x02 \x01(\t\x12\r\n\x05model\x18\x03 \x01(\t\"\x15\n\x13\x44\x65leteModelResponse\"Z\n\x14ReadModelFileRequest\x12\x0f\n\x07project\x18\x01 \x01(\t\x12\r\n\x05model\x18\x02 \x01(\t\x12\x0e\n\x06\x66ormat\x18\x03 \x01(\t\x12\x12\n\npage_token\x18\x04 \x01(\t\"A\n\x15ReadModelFileResponse\x12\x0f\n\x07\x63ontent\x18\x01 \x01(\x0c\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"e\n\rUploadRequest\x12\x0f\n\x07project\x18\x01 \x01(\t\x12\x0e\n\x06sha256\x18\x02 \x01(\t\x12\x12\n\nsize_bytes\x18\x03 \x01(\x03\x12\x0e\n\x06offset\x18\x04 \x01(\x03\x12\x0f\n\x07\x63ontent\x18\x05 \x01(\x0c\"(\n\x0eUploadResponse\x12\x16\n\x0ereceived_bytes\x18\x01 \x01(\x03\"o\n\x12ImportModelRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x0f\n\x07project\x18\x02 \x01(\t\x12\x16\n\x0eupload_project\x18\x03 \x01(\t\x12\x0e\n\x06sha256\x18\x04 \x01(\t\x12\x0c\n\x04name\x18\x05 \x01(\t\"N\n\x13ImportModelResponse\x12&\n\x05model\x18\x01 \x01(\x0b\x32\x17.histoloop.v1.ModelCard\x12\x0f\n\x07project\x18\x02 \x01(\tb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19histoloop/v1/models.proto\x12\x0chistoloop.v1\x1a\x1chistoloop/v1/resources.proto\x1a\x18histoloop/v1/study.proto\"\xa5\x04\n\x0cTrainingData\x12\r\n\x05\x63\x61ses\x18\x01 \x01(\x03\x12\x0e\n\x06images\x18\x02 \x01(\x03\x12\x0f\n\x07patches\x18\x03 \x01(\x03\x12\x36\n\x06labels\x18\x04 \x03(\x0b\x32&.histoloop.v1.TrainingData.LabelsEntry\x12\x11\n\tsuggested\x18\x05 \x01(\x03\x12\x34\n\x05sites\x18\x06 \x03(\x0b\x32%.histoloop.v1.TrainingData.SitesEntry\x12:\n\x08scanners\x18\x07 \x03(\x0b\x32(.histoloop.v1.TrainingData.ScannersEntry\x12\x38\n\x07readers\x18\x08 \x03(\x0b\x32\'.histoloop.v1.TrainingData.ReadersEntry\x12\x30\n\tagreement\x18\t \x03(\x0b\x32\x1d.histoloop.v1.ReaderAgreement\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x03:\x02\x38\x01\x1a,\n\nSitesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x03:\x02\x38\x01\x1a/\n\rScannersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x03:\x02\x38\x01\x1a.\n\x0cReadersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x03:\x02\x38\x01\"r\n\x0fReaderAgreement\x12\x0e\n\x06reader\x18\x01 \x01(\t\x12\r\n\x05other\x18\x02 \x01(\t\x12\x0f\n\x07patches\x18\x03 \x01(\x03\x12\x11\n\tagreement\x18\x04 \x01(\x01\x12\x12\n\x05kappa\x18\x05 \x01(\x01H\x00\x88\x01\x01\x42\x08\n\x06_kappa\"\xb7\x03\n\tModelCard\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\n\n\x02id\x18\x02 \x01(\t\x12\x0e\n\x06origin\x18\x03 \x01(\t\x12\x11\n\tfrozen_at\x18\x04 \x01(\t\x12\x0f\n\x07version\x18\x05 \x01(\t\x12\x13\n\x0b\x64\x65scription\x18\x06 \x01(\t\x12\x0f\n\x07\x63lasses\x18\x07 \x03(\t\x12\r\n\x05order\x18\x08 \x03(\t\x12&\n\x07\x65ncoder\x18\t \x01(\x0b\x32\x15.histoloop.v1.Encoder\x12\x12\n\npatch_size\x18\n \x01(\x05\x12\x0b\n\x03mpp\x18\x0b \x01(\x01\x12\x10\n\x08strategy\x18\x0c \x01(\t\x12\x0f\n\x07network\x18\r \x01(\t\x12\x0f\n\x07\x61ugment\x18\x0e \x03(\t\x12\x18\n\x10least_confidence\x18\x0f \x01(\x01\x12(\n\x04\x64\x61ta\x18\x10 \x01(\x0b\x32\x1a.histoloop.v1.TrainingData\x12\x14\n\x0cslide_labels\x18\x11 \x03(\t\x12\r\n\x05notes\x18\x12 \x03(\t\x12-\n\x0b\x65valuations\x18\x13 \x03(\x0b\x32\x18.histoloop.v1.Evaluation\x12\x12\n\nis_flagged\x18\x14 \x01(\x08\"\xa5\x01\n\x12\x46reezeModelRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x0f\n\x07project\x18\x02 \x01(\t\x12\x0c\n\x04name\x18\x03 \x01(\t\x12\x13\n\x0b\x64\x65scription\x18\x04 \x01(\t\x12\x1d\n\x10least_confidence\x18\x05 \x01(\x01H\x00\x88\x01\x01\x12\x13\n\x0b\x61llow_stale\x18\x06 \x01(\x08\x42\x13\n\x11_least_confidence\"b\n\x13\x46reezeModelResponse\x12&\n\x05model\x18\x01 \x01(\x0b\x32\x17.histoloop.v1.ModelCard\x12#\n\x08training\x18\x02 \x01(\x0b\x32\x11.histoloop.v1.Job\"3\n\x11ListModelsRequest\x12\x0f\n\x07project\x18\x01 \x01(\t\x12\r\n\x05model\x18\x02 \x01(\t\"=\n\x12ListModelsResponse\x12\'\n\x06models\x18\x01 \x03(\x0b\x32\x17.histoloop.v1.ModelCard\"H\n\x12\x44\x65leteModelRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x0f\n\x07project\x18\x02 \x01(\t\x12\r\n\x05model\x18\x03 \x01(\t\"\x15\n\x13\x44\x65leteModelResponse\"Z\n\x14ReadModelFileRequest\x12\x0f\n\x07project\x18\x01 \x01(\t\x12\r\n\x05model\x18\x02 \x01(\t\x12\x0e\n\x06\x66ormat\x18\x03 \x01(\t\x12\x12\n\npage_token\x18\x04 \x01(\t\"A\n\x15ReadModelFileResponse\x12\x0f\n\x07\x63ontent\x18\x01 \x01(\x0c\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"e\n\rUploadRequest\x12\x0f\n\x07project\x18\x01 \x01(\t\x12\x0e\n\x06sha256\x18\x02 \x01(\t\x12\x12\n\nsize_bytes\x18\x03 \x01(\x03\x12\x0e\n\x06offset\x18\x04 \x01(\x03\x12\x0f\n\x07\x63ontent\x18\x05 \x01(\x0c\"(\n\x0eUploadResponse\x12\x16\n\x0ereceived_bytes\x18\x01 \x01(\x03\"o\n\x12ImportModelRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x0f\n\x07project\x18\x02 \x01(\t\x12\x16\n\x0eupload_project\x18\x03 \x01(\t\x12\x0e\n\x06sha256\x18\x04 \x01(\t\x12\x0c\n\x04name\x18\x05 \x01(\t\"N\n\x13ImportModelResponse\x12&\n\x05model\x18\x01 \x01(\x0b\x32\x17.histoloop.v1.ModelCard\x12\x0f\n\x07project\x18\x02 \x01(\tb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -54,29 +54,29 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_READERAGREEMENT']._serialized_start=651
   _globals['_READERAGREEMENT']._serialized_end=765
   _globals['_MODELCARD']._serialized_start=768
-  _globals['_MODELCARD']._serialized_end=1187
-  _globals['_FREEZEMODELREQUEST']._serialized_start=1190
-  _globals['_FREEZEMODELREQUEST']._serialized_end=1355
-  _globals['_FREEZEMODELRESPONSE']._serialized_start=1357
-  _globals['_FREEZEMODELRESPONSE']._serialized_end=1455
-  _globals['_LISTMODELSREQUEST']._serialized_start=1457
-  _globals['_LISTMODELSREQUEST']._serialized_end=1508
-  _globals['_LISTMODELSRESPONSE']._serialized_start=1510
-  _globals['_LISTMODELSRESPONSE']._serialized_end=1571
-  _globals['_DELETEMODELREQUEST']._serialized_start=1573
-  _globals['_DELETEMODELREQUEST']._serialized_end=1645
-  _globals['_DELETEMODELRESPONSE']._serialized_start=1647
-  _globals['_DELETEMODELRESPONSE']._serialized_end=1668
-  _globals['_READMODELFILEREQUEST']._serialized_start=1670
-  _globals['_READMODELFILEREQUEST']._serialized_end=1760
-  _globals['_READMODELFILERESPONSE']._serialized_start=1762
-  _globals['_READMODELFILERESPONSE']._serialized_end=1827
-  _globals['_UPLOADREQUEST']._serialized_start=1829
-  _globals['_UPLOADREQUEST']._serialized_end=1930
-  _globals['_UPLOADRESPONSE']._serialized_start=1932
-  _globals['_UPLOADRESPONSE']._serialized_end=1972
-  _globals['_IMPORTMODELREQUEST']._serialized_start=1974
-  _globals['_IMPORTMODELREQUEST']._serialized_end=2085
-  _globals['_IMPORTMODELRESPONSE']._serialized_start=2087
-  _globals['_IMPORTMODELRESPONSE']._serialized_end=2165
+  _globals['_MODELCARD']._serialized_end=1207
+  _globals['_FREEZEMODELREQUEST']._serialized_start=1210
+  _globals['_FREEZEMODELREQUEST']._serialized_end=1375
+  _globals['_FREEZEMODELRESPONSE']._serialized_start=1377
+  _globals['_FREEZEMODELRESPONSE']._serialized_end=1475
+  _globals['_LISTMODELSREQUEST']._serialized_start=1477
+  _globals['_LISTMODELSREQUEST']._serialized_end=1528
+  _globals['_LISTMODELSRESPONSE']._serialized_start=1530
+  _globals['_LISTMODELSRESPONSE']._serialized_end=1591
+  _globals['_DELETEMODELREQUEST']._serialized_start=1593
+  _globals['_DELETEMODELREQUEST']._serialized_end=1665
+  _globals['_DELETEMODELRESPONSE']._serialized_start=1667
+  _globals['_DELETEMODELRESPONSE']._serialized_end=1688
+  _globals['_READMODELFILEREQUEST']._serialized_start=1690
+  _globals['_READMODELFILEREQUEST']._serialized_end=1780
+  _globals['_READMODELFILERESPONSE']._serialized_start=1782
+  _globals['_READMODELFILERESPONSE']._serialized_end=1847
+  _globals['_UPLOADREQUEST']._serialized_start=1849
+  _globals['_UPLOADREQUEST']._serialized_end=1950
+  _globals['_UPLOADRESPONSE']._serialized_start=1952
+  _globals['_UPLOADRESPONSE']._serialized_end=1992
+  _globals['_IMPORTMODELREQUEST']._serialized_start=1994
+  _globals['_IMPORTMODELREQUEST']._serialized_end=2105
+  _globals['_IMPORTMODELRESPONSE']._serialized_start=2107
+  _globals['_IMPORTMODELRESPONSE']._serialized_end=2185
 # @@protoc_insertion_point(module_scope)

@@ -217,6 +217,7 @@ class ModelCard(_message.Message):
     SLIDE_LABELS_FIELD_NUMBER: _builtins.int
     NOTES_FIELD_NUMBER: _builtins.int
     EVALUATIONS_FIELD_NUMBER: _builtins.int
+    IS_FLAGGED_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     id: _builtins.str
     """A hash of all that its predictions depend on, the same in every workspace."""
@@ -232,6 +233,8 @@ class ModelCard(_message.Message):
     """The end-to-end network's name; empty for a head on the encoder's embeddings."""
     least_confidence: _builtins.float
     """A patch whose likeliest class has less than this is too uncertain to call."""
+    is_flagged: _builtins.bool
+    """It learnt from a patient who has been erased."""
     @_builtins.property
     def classes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
@@ -274,10 +277,11 @@ class ModelCard(_message.Message):
         slide_labels: _abc.Iterable[_builtins.str] | None = ...,
         notes: _abc.Iterable[_builtins.str] | None = ...,
         evaluations: _abc.Iterable[_study_pb2.Evaluation] | None = ...,
+        is_flagged: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["data", b"data", "encoder", b"encoder"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["augment", b"augment", "classes", b"classes", "data", b"data", "description", b"description", "encoder", b"encoder", "evaluations", b"evaluations", "frozen_at", b"frozen_at", "id", b"id", "least_confidence", b"least_confidence", "mpp", b"mpp", "name", b"name", "network", b"network", "notes", b"notes", "order", b"order", "origin", b"origin", "patch_size", b"patch_size", "slide_labels", b"slide_labels", "strategy", b"strategy", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["augment", b"augment", "classes", b"classes", "data", b"data", "description", b"description", "encoder", b"encoder", "evaluations", b"evaluations", "frozen_at", b"frozen_at", "id", b"id", "is_flagged", b"is_flagged", "least_confidence", b"least_confidence", "mpp", b"mpp", "name", b"name", "network", b"network", "notes", b"notes", "order", b"order", "origin", b"origin", "patch_size", b"patch_size", "slide_labels", b"slide_labels", "strategy", b"strategy", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -48,15 +48,19 @@ class AttachResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     SERVER_VERSION_FIELD_NUMBER: _builtins.int
+    CALLER_FIELD_NUMBER: _builtins.int
     server_version: _builtins.str
+    caller: _builtins.str
+    """The name that its token stands for."""
     def __init__(
         self,
         *,
         server_version: _builtins.str = ...,
+        caller: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["server_version", b"server_version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["caller", b"caller", "server_version", b"server_version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -131,20 +135,23 @@ class WorkerReport(_message.Message):
     SERVICE_FIELD_NUMBER: _builtins.int
     DEVICE_FIELD_NUMBER: _builtins.int
     PROBLEM_FIELD_NUMBER: _builtins.int
+    REPLICAS_FIELD_NUMBER: _builtins.int
     service: _builtins.str
     device: _builtins.str
     """For example "cpu" or "cuda"; empty when the worker does not answer."""
     problem: _builtins.str
+    replicas: _builtins.int
     def __init__(
         self,
         *,
         service: _builtins.str = ...,
         device: _builtins.str = ...,
         problem: _builtins.str = ...,
+        replicas: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["device", b"device", "problem", b"problem", "service", b"service"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["device", b"device", "problem", b"problem", "replicas", b"replicas", "service", b"service"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1802,20 +1809,24 @@ class ListLabelsRequest(_message.Message):
     PROJECT_FIELD_NUMBER: _builtins.int
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     CONSENSUS_FIELD_NUMBER: _builtins.int
+    ANNOTATOR_FIELD_NUMBER: _builtins.int
     project: _builtins.str
     page_token: _builtins.str
     consensus: _builtins.bool
     """One label for each patch on which no annotators disagree, with the names of those who gave it."""
+    annotator: _builtins.str
+    """Only this one's, if given. Anyone but an admin may ask only for their own."""
     def __init__(
         self,
         *,
         project: _builtins.str = ...,
         page_token: _builtins.str = ...,
         consensus: _builtins.bool = ...,
+        annotator: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["consensus", b"consensus", "page_token", b"page_token", "project", b"project"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["annotator", b"annotator", "consensus", b"consensus", "page_token", b"page_token", "project", b"project"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1961,11 +1972,14 @@ class FindSimilarRequest(_message.Message):
     PATCH_ID_FIELD_NUMBER: _builtins.int
     COUNT_FIELD_NUMBER: _builtins.int
     ALLOW_STALE_FIELD_NUMBER: _builtins.int
+    UNANSWERED_FIELD_NUMBER: _builtins.int
     project: _builtins.str
     patch_id: _builtins.str
     count: _builtins.int
     allow_stale: _builtins.bool
     """Answer from the last model."""
+    unanswered: _builtins.bool
+    """Leave out the patches that have an answer."""
     def __init__(
         self,
         *,
@@ -1973,10 +1987,11 @@ class FindSimilarRequest(_message.Message):
         patch_id: _builtins.str = ...,
         count: _builtins.int = ...,
         allow_stale: _builtins.bool = ...,
+        unanswered: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["allow_stale", b"allow_stale", "count", b"count", "patch_id", b"patch_id", "project", b"project"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["allow_stale", b"allow_stale", "count", b"count", "patch_id", b"patch_id", "project", b"project", "unanswered", b"unanswered"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

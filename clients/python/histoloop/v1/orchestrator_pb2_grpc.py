@@ -3,6 +3,7 @@
 import grpc
 import warnings
 
+from histoloop.v1 import access_pb2 as histoloop_dot_v1_dot_access__pb2
 from histoloop.v1 import models_pb2 as histoloop_dot_v1_dot_models__pb2
 from histoloop.v1 import orchestrator_pb2 as histoloop_dot_v1_dot_orchestrator__pb2
 from histoloop.v1 import reading_pb2 as histoloop_dot_v1_dot_reading__pb2
@@ -249,16 +250,6 @@ class OrchestratorServiceStub:
                 request_serializer=histoloop_dot_v1_dot_reading__pb2.TakeBackRequest.SerializeToString,
                 response_deserializer=histoloop_dot_v1_dot_reading__pb2.TakeBackResponse.FromString,
                 _registered_method=True)
-        self.InviteReader = channel.unary_unary(
-                '/histoloop.v1.OrchestratorService/InviteReader',
-                request_serializer=histoloop_dot_v1_dot_reading__pb2.InviteReaderRequest.SerializeToString,
-                response_deserializer=histoloop_dot_v1_dot_reading__pb2.InviteReaderResponse.FromString,
-                _registered_method=True)
-        self.RevokeReader = channel.unary_unary(
-                '/histoloop.v1.OrchestratorService/RevokeReader',
-                request_serializer=histoloop_dot_v1_dot_reading__pb2.RevokeReaderRequest.SerializeToString,
-                response_deserializer=histoloop_dot_v1_dot_reading__pb2.RevokeReaderResponse.FromString,
-                _registered_method=True)
         self.IdentifyReader = channel.unary_unary(
                 '/histoloop.v1.OrchestratorService/IdentifyReader',
                 request_serializer=histoloop_dot_v1_dot_reading__pb2.IdentifyReaderRequest.SerializeToString,
@@ -333,6 +324,31 @@ class OrchestratorServiceStub:
                 '/histoloop.v1.OrchestratorService/ImportModel',
                 request_serializer=histoloop_dot_v1_dot_models__pb2.ImportModelRequest.SerializeToString,
                 response_deserializer=histoloop_dot_v1_dot_models__pb2.ImportModelResponse.FromString,
+                _registered_method=True)
+        self.CreateGrant = channel.unary_unary(
+                '/histoloop.v1.OrchestratorService/CreateGrant',
+                request_serializer=histoloop_dot_v1_dot_access__pb2.CreateGrantRequest.SerializeToString,
+                response_deserializer=histoloop_dot_v1_dot_access__pb2.CreateGrantResponse.FromString,
+                _registered_method=True)
+        self.RevokeGrants = channel.unary_unary(
+                '/histoloop.v1.OrchestratorService/RevokeGrants',
+                request_serializer=histoloop_dot_v1_dot_access__pb2.RevokeGrantsRequest.SerializeToString,
+                response_deserializer=histoloop_dot_v1_dot_access__pb2.RevokeGrantsResponse.FromString,
+                _registered_method=True)
+        self.ListGrants = channel.unary_unary(
+                '/histoloop.v1.OrchestratorService/ListGrants',
+                request_serializer=histoloop_dot_v1_dot_access__pb2.ListGrantsRequest.SerializeToString,
+                response_deserializer=histoloop_dot_v1_dot_access__pb2.ListGrantsResponse.FromString,
+                _registered_method=True)
+        self.ListAuditEvents = channel.unary_unary(
+                '/histoloop.v1.OrchestratorService/ListAuditEvents',
+                request_serializer=histoloop_dot_v1_dot_access__pb2.ListAuditEventsRequest.SerializeToString,
+                response_deserializer=histoloop_dot_v1_dot_access__pb2.ListAuditEventsResponse.FromString,
+                _registered_method=True)
+        self.ErasePatient = channel.unary_unary(
+                '/histoloop.v1.OrchestratorService/ErasePatient',
+                request_serializer=histoloop_dot_v1_dot_access__pb2.ErasePatientRequest.SerializeToString,
+                response_deserializer=histoloop_dot_v1_dot_access__pb2.ErasePatientResponse.FromString,
                 _registered_method=True)
 
 
@@ -637,22 +653,8 @@ class OrchestratorServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
-    def InviteReader(self, request, context):
-        """Lets a reader in at the labelling page.
-        """
-        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
-        context.set_details('Method not implemented!')
-        raise NotImplementedError('Method not implemented!')
-
-    def RevokeReader(self, request, context):
-        """Ends a reader's invitations.
-        """
-        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
-        context.set_details('Method not implemented!')
-        raise NotImplementedError('Method not implemented!')
-
     def IdentifyReader(self, request, context):
-        """Says whose a reader's token is.
+        """Says who the caller is, and in which projects.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -751,6 +753,41 @@ class OrchestratorServiceServicer:
 
     def ImportModel(self, request, context):
         """Adds a model that another workspace froze.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def CreateGrant(self, request, context):
+        """Gives a token or a group a role.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RevokeGrants(self, request, context):
+        """Ends a name's tokens, or a group's role.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListGrants(self, request, context):
+        """Lists tokens' holders and groups, with their roles.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListAuditEvents(self, request, context):
+        """Lists who viewed, labelled, exported, changed or deleted what, and who was refused.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ErasePatient(self, request, context):
+        """Erases all that the workspace holds of a patient, or says what that is.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -969,16 +1006,6 @@ def add_OrchestratorServiceServicer_to_server(servicer, server):
                     request_deserializer=histoloop_dot_v1_dot_reading__pb2.TakeBackRequest.FromString,
                     response_serializer=histoloop_dot_v1_dot_reading__pb2.TakeBackResponse.SerializeToString,
             ),
-            'InviteReader': grpc.unary_unary_rpc_method_handler(
-                    servicer.InviteReader,
-                    request_deserializer=histoloop_dot_v1_dot_reading__pb2.InviteReaderRequest.FromString,
-                    response_serializer=histoloop_dot_v1_dot_reading__pb2.InviteReaderResponse.SerializeToString,
-            ),
-            'RevokeReader': grpc.unary_unary_rpc_method_handler(
-                    servicer.RevokeReader,
-                    request_deserializer=histoloop_dot_v1_dot_reading__pb2.RevokeReaderRequest.FromString,
-                    response_serializer=histoloop_dot_v1_dot_reading__pb2.RevokeReaderResponse.SerializeToString,
-            ),
             'IdentifyReader': grpc.unary_unary_rpc_method_handler(
                     servicer.IdentifyReader,
                     request_deserializer=histoloop_dot_v1_dot_reading__pb2.IdentifyReaderRequest.FromString,
@@ -1053,6 +1080,31 @@ def add_OrchestratorServiceServicer_to_server(servicer, server):
                     servicer.ImportModel,
                     request_deserializer=histoloop_dot_v1_dot_models__pb2.ImportModelRequest.FromString,
                     response_serializer=histoloop_dot_v1_dot_models__pb2.ImportModelResponse.SerializeToString,
+            ),
+            'CreateGrant': grpc.unary_unary_rpc_method_handler(
+                    servicer.CreateGrant,
+                    request_deserializer=histoloop_dot_v1_dot_access__pb2.CreateGrantRequest.FromString,
+                    response_serializer=histoloop_dot_v1_dot_access__pb2.CreateGrantResponse.SerializeToString,
+            ),
+            'RevokeGrants': grpc.unary_unary_rpc_method_handler(
+                    servicer.RevokeGrants,
+                    request_deserializer=histoloop_dot_v1_dot_access__pb2.RevokeGrantsRequest.FromString,
+                    response_serializer=histoloop_dot_v1_dot_access__pb2.RevokeGrantsResponse.SerializeToString,
+            ),
+            'ListGrants': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListGrants,
+                    request_deserializer=histoloop_dot_v1_dot_access__pb2.ListGrantsRequest.FromString,
+                    response_serializer=histoloop_dot_v1_dot_access__pb2.ListGrantsResponse.SerializeToString,
+            ),
+            'ListAuditEvents': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListAuditEvents,
+                    request_deserializer=histoloop_dot_v1_dot_access__pb2.ListAuditEventsRequest.FromString,
+                    response_serializer=histoloop_dot_v1_dot_access__pb2.ListAuditEventsResponse.SerializeToString,
+            ),
+            'ErasePatient': grpc.unary_unary_rpc_method_handler(
+                    servicer.ErasePatient,
+                    request_deserializer=histoloop_dot_v1_dot_access__pb2.ErasePatientRequest.FromString,
+                    response_serializer=histoloop_dot_v1_dot_access__pb2.ErasePatientResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -2202,60 +2254,6 @@ class OrchestratorService:
             _registered_method=True)
 
     @staticmethod
-    def InviteReader(request,
-            target,
-            options=(),
-            channel_credentials=None,
-            call_credentials=None,
-            insecure=False,
-            compression=None,
-            wait_for_ready=None,
-            timeout=None,
-            metadata=None):
-        return grpc.experimental.unary_unary(
-            request,
-            target,
-            '/histoloop.v1.OrchestratorService/InviteReader',
-            histoloop_dot_v1_dot_reading__pb2.InviteReaderRequest.SerializeToString,
-            histoloop_dot_v1_dot_reading__pb2.InviteReaderResponse.FromString,
-            options,
-            channel_credentials,
-            insecure,
-            call_credentials,
-            compression,
-            wait_for_ready,
-            timeout,
-            metadata,
-            _registered_method=True)
-
-    @staticmethod
-    def RevokeReader(request,
-            target,
-            options=(),
-            channel_credentials=None,
-            call_credentials=None,
-            insecure=False,
-            compression=None,
-            wait_for_ready=None,
-            timeout=None,
-            metadata=None):
-        return grpc.experimental.unary_unary(
-            request,
-            target,
-            '/histoloop.v1.OrchestratorService/RevokeReader',
-            histoloop_dot_v1_dot_reading__pb2.RevokeReaderRequest.SerializeToString,
-            histoloop_dot_v1_dot_reading__pb2.RevokeReaderResponse.FromString,
-            options,
-            channel_credentials,
-            insecure,
-            call_credentials,
-            compression,
-            wait_for_ready,
-            timeout,
-            metadata,
-            _registered_method=True)
-
-    @staticmethod
     def IdentifyReader(request,
             target,
             options=(),
@@ -2650,6 +2648,141 @@ class OrchestratorService:
             '/histoloop.v1.OrchestratorService/ImportModel',
             histoloop_dot_v1_dot_models__pb2.ImportModelRequest.SerializeToString,
             histoloop_dot_v1_dot_models__pb2.ImportModelResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CreateGrant(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/histoloop.v1.OrchestratorService/CreateGrant',
+            histoloop_dot_v1_dot_access__pb2.CreateGrantRequest.SerializeToString,
+            histoloop_dot_v1_dot_access__pb2.CreateGrantResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RevokeGrants(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/histoloop.v1.OrchestratorService/RevokeGrants',
+            histoloop_dot_v1_dot_access__pb2.RevokeGrantsRequest.SerializeToString,
+            histoloop_dot_v1_dot_access__pb2.RevokeGrantsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListGrants(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/histoloop.v1.OrchestratorService/ListGrants',
+            histoloop_dot_v1_dot_access__pb2.ListGrantsRequest.SerializeToString,
+            histoloop_dot_v1_dot_access__pb2.ListGrantsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListAuditEvents(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/histoloop.v1.OrchestratorService/ListAuditEvents',
+            histoloop_dot_v1_dot_access__pb2.ListAuditEventsRequest.SerializeToString,
+            histoloop_dot_v1_dot_access__pb2.ListAuditEventsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ErasePatient(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/histoloop.v1.OrchestratorService/ErasePatient',
+            histoloop_dot_v1_dot_access__pb2.ErasePatientRequest.SerializeToString,
+            histoloop_dot_v1_dot_access__pb2.ErasePatientResponse.FromString,
             options,
             channel_credentials,
             insecure,

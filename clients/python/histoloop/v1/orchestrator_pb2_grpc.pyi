@@ -4,6 +4,7 @@ isort:skip_file
 """
 
 from collections import abc as _abc
+from histoloop.v1 import access_pb2 as _access_pb2
 from histoloop.v1 import models_pb2 as _models_pb2
 from histoloop.v1 import orchestrator_pb2 as _orchestrator_pb2
 from histoloop.v1 import reading_pb2 as _reading_pb2
@@ -109,12 +110,8 @@ class OrchestratorServiceStub:
     """Leases patches to read blind, with a share of second reads and repeats hidden among them."""
     TakeBack: _grpc.UnaryUnaryMultiCallable[_reading_pb2.TakeBackRequest, _reading_pb2.TakeBackResponse]
     """Takes back the answers that were recorded under a receipt."""
-    InviteReader: _grpc.UnaryUnaryMultiCallable[_reading_pb2.InviteReaderRequest, _reading_pb2.InviteReaderResponse]
-    """Lets a reader in at the labelling page."""
-    RevokeReader: _grpc.UnaryUnaryMultiCallable[_reading_pb2.RevokeReaderRequest, _reading_pb2.RevokeReaderResponse]
-    """Ends a reader's invitations."""
     IdentifyReader: _grpc.UnaryUnaryMultiCallable[_reading_pb2.IdentifyReaderRequest, _reading_pb2.IdentifyReaderResponse]
-    """Says whose a reader's token is."""
+    """Says who the caller is, and in which projects."""
     SetReadShares: _grpc.UnaryUnaryMultiCallable[_reading_pb2.SetReadSharesRequest, _reading_pb2.SetReadSharesResponse]
     """Sets or gets the shares of second reads and repeats."""
     ReadReport: _grpc.UnaryUnaryMultiCallable[_reading_pb2.ReadReportRequest, _reading_pb2.ReadReportResponse]
@@ -143,6 +140,16 @@ class OrchestratorServiceStub:
     """Stores a file, block by block. An upload that was interrupted goes on where it stopped."""
     ImportModel: _grpc.UnaryUnaryMultiCallable[_models_pb2.ImportModelRequest, _models_pb2.ImportModelResponse]
     """Adds a model that another workspace froze."""
+    CreateGrant: _grpc.UnaryUnaryMultiCallable[_access_pb2.CreateGrantRequest, _access_pb2.CreateGrantResponse]
+    """Gives a token or a group a role."""
+    RevokeGrants: _grpc.UnaryUnaryMultiCallable[_access_pb2.RevokeGrantsRequest, _access_pb2.RevokeGrantsResponse]
+    """Ends a name's tokens, or a group's role."""
+    ListGrants: _grpc.UnaryUnaryMultiCallable[_access_pb2.ListGrantsRequest, _access_pb2.ListGrantsResponse]
+    """Lists tokens' holders and groups, with their roles."""
+    ListAuditEvents: _grpc.UnaryUnaryMultiCallable[_access_pb2.ListAuditEventsRequest, _access_pb2.ListAuditEventsResponse]
+    """Lists who viewed, labelled, exported, changed or deleted what, and who was refused."""
+    ErasePatient: _grpc.UnaryUnaryMultiCallable[_access_pb2.ErasePatientRequest, _access_pb2.ErasePatientResponse]
+    """Erases all that the workspace holds of a patient, or says what that is."""
 
 class OrchestratorServiceServicer(metaclass=_abc_1.ABCMeta):
     """The public API. Every call needs the metadata "authorization: Bearer TOKEN".
@@ -490,28 +497,12 @@ class OrchestratorServiceServicer(metaclass=_abc_1.ABCMeta):
         """Takes back the answers that were recorded under a receipt."""
 
     @_abc_1.abstractmethod
-    def InviteReader(
-        self,
-        request: _reading_pb2.InviteReaderRequest,
-        context: _grpc.ServicerContext,
-    ) -> _reading_pb2.InviteReaderResponse:
-        """Lets a reader in at the labelling page."""
-
-    @_abc_1.abstractmethod
-    def RevokeReader(
-        self,
-        request: _reading_pb2.RevokeReaderRequest,
-        context: _grpc.ServicerContext,
-    ) -> _reading_pb2.RevokeReaderResponse:
-        """Ends a reader's invitations."""
-
-    @_abc_1.abstractmethod
     def IdentifyReader(
         self,
         request: _reading_pb2.IdentifyReaderRequest,
         context: _grpc.ServicerContext,
     ) -> _reading_pb2.IdentifyReaderResponse:
-        """Says whose a reader's token is."""
+        """Says who the caller is, and in which projects."""
 
     @_abc_1.abstractmethod
     def SetReadShares(
@@ -624,5 +615,45 @@ class OrchestratorServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _grpc.ServicerContext,
     ) -> _models_pb2.ImportModelResponse:
         """Adds a model that another workspace froze."""
+
+    @_abc_1.abstractmethod
+    def CreateGrant(
+        self,
+        request: _access_pb2.CreateGrantRequest,
+        context: _grpc.ServicerContext,
+    ) -> _access_pb2.CreateGrantResponse:
+        """Gives a token or a group a role."""
+
+    @_abc_1.abstractmethod
+    def RevokeGrants(
+        self,
+        request: _access_pb2.RevokeGrantsRequest,
+        context: _grpc.ServicerContext,
+    ) -> _access_pb2.RevokeGrantsResponse:
+        """Ends a name's tokens, or a group's role."""
+
+    @_abc_1.abstractmethod
+    def ListGrants(
+        self,
+        request: _access_pb2.ListGrantsRequest,
+        context: _grpc.ServicerContext,
+    ) -> _access_pb2.ListGrantsResponse:
+        """Lists tokens' holders and groups, with their roles."""
+
+    @_abc_1.abstractmethod
+    def ListAuditEvents(
+        self,
+        request: _access_pb2.ListAuditEventsRequest,
+        context: _grpc.ServicerContext,
+    ) -> _access_pb2.ListAuditEventsResponse:
+        """Lists who viewed, labelled, exported, changed or deleted what, and who was refused."""
+
+    @_abc_1.abstractmethod
+    def ErasePatient(
+        self,
+        request: _access_pb2.ErasePatientRequest,
+        context: _grpc.ServicerContext,
+    ) -> _access_pb2.ErasePatientResponse:
+        """Erases all that the workspace holds of a patient, or says what that is."""
 
 def add_OrchestratorServiceServicer_to_server(servicer: OrchestratorServiceServicer, server: _grpc.Server) -> None: ...

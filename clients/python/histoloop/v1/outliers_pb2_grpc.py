@@ -35,11 +35,6 @@ class OutliersServiceStub:
         Args:
             channel: A grpc.Channel.
         """
-        self.GetOutliersDevice = channel.unary_unary(
-                '/histoloop.v1.OutliersService/GetOutliersDevice',
-                request_serializer=histoloop_dot_v1_dot_outliers__pb2.GetOutliersDeviceRequest.SerializeToString,
-                response_deserializer=histoloop_dot_v1_dot_outliers__pb2.GetOutliersDeviceResponse.FromString,
-                _registered_method=True)
         self.FitSpace = channel.unary_unary(
                 '/histoloop.v1.OutliersService/FitSpace',
                 request_serializer=histoloop_dot_v1_dot_outliers__pb2.FitSpaceRequest.SerializeToString,
@@ -90,13 +85,6 @@ class OutliersServiceStub:
 class OutliersServiceServicer:
     """Everything about distance. Any call may be repeated.
     """
-
-    def GetOutliersDevice(self, request, context):
-        """Reports the device that searches really run on.
-        """
-        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
-        context.set_details('Method not implemented!')
-        raise NotImplementedError('Method not implemented!')
 
     def FitSpace(self, request, context):
         """Fits a projection to a sample of the pool and its turned copies, and stores it with that sample as its bank.
@@ -164,11 +152,6 @@ class OutliersServiceServicer:
 
 def add_OutliersServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
-            'GetOutliersDevice': grpc.unary_unary_rpc_method_handler(
-                    servicer.GetOutliersDevice,
-                    request_deserializer=histoloop_dot_v1_dot_outliers__pb2.GetOutliersDeviceRequest.FromString,
-                    response_serializer=histoloop_dot_v1_dot_outliers__pb2.GetOutliersDeviceResponse.SerializeToString,
-            ),
             'FitSpace': grpc.unary_unary_rpc_method_handler(
                     servicer.FitSpace,
                     request_deserializer=histoloop_dot_v1_dot_outliers__pb2.FitSpaceRequest.FromString,
@@ -225,33 +208,6 @@ def add_OutliersServiceServicer_to_server(servicer, server):
 class OutliersService:
     """Everything about distance. Any call may be repeated.
     """
-
-    @staticmethod
-    def GetOutliersDevice(request,
-            target,
-            options=(),
-            channel_credentials=None,
-            call_credentials=None,
-            insecure=False,
-            compression=None,
-            wait_for_ready=None,
-            timeout=None,
-            metadata=None):
-        return grpc.experimental.unary_unary(
-            request,
-            target,
-            '/histoloop.v1.OutliersService/GetOutliersDevice',
-            histoloop_dot_v1_dot_outliers__pb2.GetOutliersDeviceRequest.SerializeToString,
-            histoloop_dot_v1_dot_outliers__pb2.GetOutliersDeviceResponse.FromString,
-            options,
-            channel_credentials,
-            insecure,
-            call_credentials,
-            compression,
-            wait_for_ready,
-            timeout,
-            metadata,
-            _registered_method=True)
 
     @staticmethod
     def FitSpace(request,

@@ -16,8 +16,6 @@ class OutliersServiceStub:
     """Everything about distance. Any call may be repeated."""
 
     def __init__(self, channel: _grpc.Channel) -> None: ...
-    GetOutliersDevice: _grpc.UnaryUnaryMultiCallable[_outliers_pb2.GetOutliersDeviceRequest, _outliers_pb2.GetOutliersDeviceResponse]
-    """Reports the device that searches really run on."""
     FitSpace: _grpc.UnaryUnaryMultiCallable[_outliers_pb2.FitSpaceRequest, _outliers_pb2.FitSpaceResponse]
     """Fits a projection to a sample of the pool and its turned copies, and stores it with that sample as its bank."""
     MapVectors: _grpc.UnaryUnaryMultiCallable[_outliers_pb2.MapVectorsRequest, _outliers_pb2.MapVectorsResponse]
@@ -39,14 +37,6 @@ class OutliersServiceStub:
 
 class OutliersServiceServicer(metaclass=_abc_1.ABCMeta):
     """Everything about distance. Any call may be repeated."""
-
-    @_abc_1.abstractmethod
-    def GetOutliersDevice(
-        self,
-        request: _outliers_pb2.GetOutliersDeviceRequest,
-        context: _grpc.ServicerContext,
-    ) -> _outliers_pb2.GetOutliersDeviceResponse:
-        """Reports the device that searches really run on."""
 
     @_abc_1.abstractmethod
     def FitSpace(

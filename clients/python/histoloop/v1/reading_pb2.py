@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from histoloop.v1 import resources_pb2 as histoloop_dot_v1_dot_resources__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1ahistoloop/v1/reading.proto\x12\x0chistoloop.v1\x1a\x1chistoloop/v1/resources.proto\"z\n\x10NextReadsRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x0f\n\x07project\x18\x02 \x01(\t\x12\x0c\n\x04size\x18\x03 \x01(\x05\x12\x11\n\tannotator\x18\x04 \x01(\t\x12\x11\n\tclient_id\x18\x05 \x01(\t\x12\r\n\x05queue\x18\x06 \x01(\t\"o\n\x11NextReadsResponse\x12$\n\x07patches\x18\x01 \x03(\x0b\x32\x13.histoloop.v1.Patch\x12#\n\x08training\x18\x02 \x01(\x0b\x32\x11.histoloop.v1.Job\x12\x0f\n\x07warning\x18\x03 \x01(\t\"Z\n\x0fTakeBackRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x0f\n\x07project\x18\x02 \x01(\t\x12\x11\n\tannotator\x18\x03 \x01(\t\x12\x0f\n\x07receipt\x18\x04 \x01(\t\"\x12\n\x10TakeBackResponse\"U\n\x13InviteReaderRequest\x12\x0f\n\x07project\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\r\n\x05token\x18\x03 \x01(\t\x12\x10\n\x08is_owner\x18\x04 \x01(\x08\"\x16\n\x14InviteReaderResponse\"H\n\x13RevokeReaderRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x0f\n\x07project\x18\x02 \x01(\t\x12\x0c\n\x04name\x18\x03 \x01(\t\"\x16\n\x14RevokeReaderResponse\"&\n\x15IdentifyReaderRequest\x12\r\n\x05token\x18\x01 \x01(\t\"m\n\x16IdentifyReaderResponse\x12&\n\x07project\x18\x01 \x01(\x0b\x32\x15.histoloop.v1.Project\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x10\n\x08is_owner\x18\x03 \x01(\x08\x12\x0b\n\x03key\x18\x04 \x01(\t\"{\n\x14SetReadSharesRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x0f\n\x07project\x18\x02 \x01(\t\x12\x13\n\x06second\x18\x03 \x01(\x01H\x00\x88\x01\x01\x12\x13\n\x06repeat\x18\x04 \x01(\x01H\x01\x88\x01\x01\x42\t\n\x07_secondB\t\n\x07_repeat\"7\n\x15SetReadSharesResponse\x12\x0e\n\x06second\x18\x01 \x01(\x01\x12\x0e\n\x06repeat\x18\x02 \x01(\x01\"~\n\x11ReadReportRequest\x12\x0f\n\x07project\x18\x01 \x01(\t\x12$\n\x06report\x18\x02 \x01(\x0e\x32\x14.histoloop.v1.Report\x12\x11\n\tannotator\x18\x03 \x01(\t\x12\x10\n\x08image_id\x18\x04 \x01(\t\x12\r\n\x05split\x18\x05 \x01(\t\"J\n\x12ReadReportResponse\x12\x0f\n\x07parquet\x18\x01 \x01(\x0c\x12#\n\x08training\x18\x02 \x01(\x0b\x32\x11.histoloop.v1.Job\":\n\x14MeasureImagesRequest\x12\x0f\n\x07project\x18\x01 \x01(\t\x12\x11\n\timage_ids\x18\x02 \x03(\t\"4\n\x06\x45xtent\x12\r\n\x05width\x18\x01 \x01(\x05\x12\x0e\n\x06height\x18\x02 \x01(\x05\x12\x0b\n\x03mpp\x18\x03 \x01(\x01\"\xa0\x01\n\x15MeasureImagesResponse\x12\x41\n\x07\x65xtents\x18\x01 \x03(\x0b\x32\x30.histoloop.v1.MeasureImagesResponse.ExtentsEntry\x1a\x44\n\x0c\x45xtentsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12#\n\x05value\x18\x02 \x01(\x0b\x32\x14.histoloop.v1.Extent:\x02\x38\x01\"\x90\x01\n\x11ReadRegionRequest\x12\x0f\n\x07project\x18\x01 \x01(\t\x12\x10\n\x08image_id\x18\x02 \x01(\t\x12\t\n\x01x\x18\x03 \x01(\x05\x12\t\n\x01y\x18\x04 \x01(\x05\x12\r\n\x05width\x18\x05 \x01(\x05\x12\x0e\n\x06height\x18\x06 \x01(\x05\x12\x10\n\x08width_px\x18\x07 \x01(\x05\x12\x11\n\theight_px\x18\x08 \x01(\x05\"\"\n\x12ReadRegionResponse\x12\x0c\n\x04jpeg\x18\x01 \x01(\x0c*\x8e\x02\n\x06Report\x12\x16\n\x12REPORT_UNSPECIFIED\x10\x00\x12\x12\n\x0eREPORT_READERS\x10\x01\x12\x14\n\x10REPORT_AGREEMENT\x10\x02\x12\x13\n\x0fREPORT_DISPUTES\x10\x03\x12\x11\n\rREPORT_REVIEW\x10\x04\x12\x13\n\x0fREPORT_EXAMPLES\x10\x05\x12\x19\n\x15REPORT_LEARNING_CURVE\x10\x06\x12\x11\n\rREPORT_SCORES\x10\x07\x12\x18\n\x14REPORT_IMAGE_RANKING\x10\x08\x12\x18\n\x14REPORT_EMBEDDING_MAP\x10\t\x12\x10\n\x0cREPORT_CASES\x10\n\x12\x11\n\rREPORT_SAMPLE\x10\x0b\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1ahistoloop/v1/reading.proto\x12\x0chistoloop.v1\x1a\x1chistoloop/v1/resources.proto\"z\n\x10NextReadsRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x0f\n\x07project\x18\x02 \x01(\t\x12\x0c\n\x04size\x18\x03 \x01(\x05\x12\x11\n\tannotator\x18\x04 \x01(\t\x12\x11\n\tclient_id\x18\x05 \x01(\t\x12\r\n\x05queue\x18\x06 \x01(\t\"o\n\x11NextReadsResponse\x12$\n\x07patches\x18\x01 \x03(\x0b\x32\x13.histoloop.v1.Patch\x12#\n\x08training\x18\x02 \x01(\x0b\x32\x11.histoloop.v1.Job\x12\x0f\n\x07warning\x18\x03 \x01(\t\"Z\n\x0fTakeBackRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x0f\n\x07project\x18\x02 \x01(\t\x12\x11\n\tannotator\x18\x03 \x01(\t\x12\x0f\n\x07receipt\x18\x04 \x01(\t\"\x12\n\x10TakeBackResponse\"(\n\x15IdentifyReaderRequest\x12\x0f\n\x07project\x18\x01 \x01(\t\"{\n\x16IdentifyReaderResponse\x12&\n\x07project\x18\x01 \x01(\x0b\x32\x15.histoloop.v1.Project\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0c\n\x04role\x18\x03 \x01(\t\x12\x10\n\x08projects\x18\x05 \x03(\t\x12\x0b\n\x03key\x18\x04 \x01(\t\"{\n\x14SetReadSharesRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x0f\n\x07project\x18\x02 \x01(\t\x12\x13\n\x06second\x18\x03 \x01(\x01H\x00\x88\x01\x01\x12\x13\n\x06repeat\x18\x04 \x01(\x01H\x01\x88\x01\x01\x42\t\n\x07_secondB\t\n\x07_repeat\"7\n\x15SetReadSharesResponse\x12\x0e\n\x06second\x18\x01 \x01(\x01\x12\x0e\n\x06repeat\x18\x02 \x01(\x01\"~\n\x11ReadReportRequest\x12\x0f\n\x07project\x18\x01 \x01(\t\x12$\n\x06report\x18\x02 \x01(\x0e\x32\x14.histoloop.v1.Report\x12\x11\n\tannotator\x18\x03 \x01(\t\x12\x10\n\x08image_id\x18\x04 \x01(\t\x12\r\n\x05split\x18\x05 \x01(\t\"J\n\x12ReadReportResponse\x12\x0f\n\x07parquet\x18\x01 \x01(\x0c\x12#\n\x08training\x18\x02 \x01(\x0b\x32\x11.histoloop.v1.Job\":\n\x14MeasureImagesRequest\x12\x0f\n\x07project\x18\x01 \x01(\t\x12\x11\n\timage_ids\x18\x02 \x03(\t\"4\n\x06\x45xtent\x12\r\n\x05width\x18\x01 \x01(\x05\x12\x0e\n\x06height\x18\x02 \x01(\x05\x12\x0b\n\x03mpp\x18\x03 \x01(\x01\"\xa0\x01\n\x15MeasureImagesResponse\x12\x41\n\x07\x65xtents\x18\x01 \x03(\x0b\x32\x30.histoloop.v1.MeasureImagesResponse.ExtentsEntry\x1a\x44\n\x0c\x45xtentsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12#\n\x05value\x18\x02 \x01(\x0b\x32\x14.histoloop.v1.Extent:\x02\x38\x01\"\x90\x01\n\x11ReadRegionRequest\x12\x0f\n\x07project\x18\x01 \x01(\t\x12\x10\n\x08image_id\x18\x02 \x01(\t\x12\t\n\x01x\x18\x03 \x01(\x05\x12\t\n\x01y\x18\x04 \x01(\x05\x12\r\n\x05width\x18\x05 \x01(\x05\x12\x0e\n\x06height\x18\x06 \x01(\x05\x12\x10\n\x08width_px\x18\x07 \x01(\x05\x12\x11\n\theight_px\x18\x08 \x01(\x05\"\"\n\x12ReadRegionResponse\x12\x0c\n\x04jpeg\x18\x01 \x01(\x0c*\x8e\x02\n\x06Report\x12\x16\n\x12REPORT_UNSPECIFIED\x10\x00\x12\x12\n\x0eREPORT_READERS\x10\x01\x12\x14\n\x10REPORT_AGREEMENT\x10\x02\x12\x13\n\x0fREPORT_DISPUTES\x10\x03\x12\x11\n\rREPORT_REVIEW\x10\x04\x12\x13\n\x0fREPORT_EXAMPLES\x10\x05\x12\x19\n\x15REPORT_LEARNING_CURVE\x10\x06\x12\x11\n\rREPORT_SCORES\x10\x07\x12\x18\n\x14REPORT_IMAGE_RANKING\x10\x08\x12\x18\n\x14REPORT_EMBEDDING_MAP\x10\t\x12\x10\n\x0cREPORT_CASES\x10\n\x12\x11\n\rREPORT_SAMPLE\x10\x0b\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -34,8 +34,8 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_MEASUREIMAGESRESPONSE_EXTENTSENTRY']._loaded_options = None
   _globals['_MEASUREIMAGESRESPONSE_EXTENTSENTRY']._serialized_options = b'8\001'
-  _globals['_REPORT']._serialized_start=1630
-  _globals['_REPORT']._serialized_end=1900
+  _globals['_REPORT']._serialized_start=1437
+  _globals['_REPORT']._serialized_end=1707
   _globals['_NEXTREADSREQUEST']._serialized_start=74
   _globals['_NEXTREADSREQUEST']._serialized_end=196
   _globals['_NEXTREADSRESPONSE']._serialized_start=198
@@ -44,36 +44,28 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_TAKEBACKREQUEST']._serialized_end=401
   _globals['_TAKEBACKRESPONSE']._serialized_start=403
   _globals['_TAKEBACKRESPONSE']._serialized_end=421
-  _globals['_INVITEREADERREQUEST']._serialized_start=423
-  _globals['_INVITEREADERREQUEST']._serialized_end=508
-  _globals['_INVITEREADERRESPONSE']._serialized_start=510
-  _globals['_INVITEREADERRESPONSE']._serialized_end=532
-  _globals['_REVOKEREADERREQUEST']._serialized_start=534
-  _globals['_REVOKEREADERREQUEST']._serialized_end=606
-  _globals['_REVOKEREADERRESPONSE']._serialized_start=608
-  _globals['_REVOKEREADERRESPONSE']._serialized_end=630
-  _globals['_IDENTIFYREADERREQUEST']._serialized_start=632
-  _globals['_IDENTIFYREADERREQUEST']._serialized_end=670
-  _globals['_IDENTIFYREADERRESPONSE']._serialized_start=672
-  _globals['_IDENTIFYREADERRESPONSE']._serialized_end=781
-  _globals['_SETREADSHARESREQUEST']._serialized_start=783
-  _globals['_SETREADSHARESREQUEST']._serialized_end=906
-  _globals['_SETREADSHARESRESPONSE']._serialized_start=908
-  _globals['_SETREADSHARESRESPONSE']._serialized_end=963
-  _globals['_READREPORTREQUEST']._serialized_start=965
-  _globals['_READREPORTREQUEST']._serialized_end=1091
-  _globals['_READREPORTRESPONSE']._serialized_start=1093
-  _globals['_READREPORTRESPONSE']._serialized_end=1167
-  _globals['_MEASUREIMAGESREQUEST']._serialized_start=1169
-  _globals['_MEASUREIMAGESREQUEST']._serialized_end=1227
-  _globals['_EXTENT']._serialized_start=1229
-  _globals['_EXTENT']._serialized_end=1281
-  _globals['_MEASUREIMAGESRESPONSE']._serialized_start=1284
-  _globals['_MEASUREIMAGESRESPONSE']._serialized_end=1444
-  _globals['_MEASUREIMAGESRESPONSE_EXTENTSENTRY']._serialized_start=1376
-  _globals['_MEASUREIMAGESRESPONSE_EXTENTSENTRY']._serialized_end=1444
-  _globals['_READREGIONREQUEST']._serialized_start=1447
-  _globals['_READREGIONREQUEST']._serialized_end=1591
-  _globals['_READREGIONRESPONSE']._serialized_start=1593
-  _globals['_READREGIONRESPONSE']._serialized_end=1627
+  _globals['_IDENTIFYREADERREQUEST']._serialized_start=423
+  _globals['_IDENTIFYREADERREQUEST']._serialized_end=463
+  _globals['_IDENTIFYREADERRESPONSE']._serialized_start=465
+  _globals['_IDENTIFYREADERRESPONSE']._serialized_end=588
+  _globals['_SETREADSHARESREQUEST']._serialized_start=590
+  _globals['_SETREADSHARESREQUEST']._serialized_end=713
+  _globals['_SETREADSHARESRESPONSE']._serialized_start=715
+  _globals['_SETREADSHARESRESPONSE']._serialized_end=770
+  _globals['_READREPORTREQUEST']._serialized_start=772
+  _globals['_READREPORTREQUEST']._serialized_end=898
+  _globals['_READREPORTRESPONSE']._serialized_start=900
+  _globals['_READREPORTRESPONSE']._serialized_end=974
+  _globals['_MEASUREIMAGESREQUEST']._serialized_start=976
+  _globals['_MEASUREIMAGESREQUEST']._serialized_end=1034
+  _globals['_EXTENT']._serialized_start=1036
+  _globals['_EXTENT']._serialized_end=1088
+  _globals['_MEASUREIMAGESRESPONSE']._serialized_start=1091
+  _globals['_MEASUREIMAGESRESPONSE']._serialized_end=1251
+  _globals['_MEASUREIMAGESRESPONSE_EXTENTSENTRY']._serialized_start=1183
+  _globals['_MEASUREIMAGESRESPONSE_EXTENTSENTRY']._serialized_end=1251
+  _globals['_READREGIONREQUEST']._serialized_start=1254
+  _globals['_READREGIONREQUEST']._serialized_end=1398
+  _globals['_READREGIONRESPONSE']._serialized_start=1400
+  _globals['_READREGIONRESPONSE']._serialized_end=1434
 # @@protoc_insertion_point(module_scope)

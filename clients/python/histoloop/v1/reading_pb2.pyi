@@ -197,114 +197,21 @@ class TakeBackResponse(_message.Message):
 Global___TakeBackResponse: _TypeAlias = TakeBackResponse  # noqa: Y015
 
 @_typing.final
-class InviteReaderRequest(_message.Message):
-    """Lets someone in at the labelling page. A reader may have several tokens."""
-
-    DESCRIPTOR: _descriptor.Descriptor
-
-    PROJECT_FIELD_NUMBER: _builtins.int
-    NAME_FIELD_NUMBER: _builtins.int
-    TOKEN_FIELD_NUMBER: _builtins.int
-    IS_OWNER_FIELD_NUMBER: _builtins.int
-    project: _builtins.str
-    name: _builtins.str
-    token: _builtins.str
-    """Chosen by the caller, at random. Only its hash is kept, and sending it again changes nothing."""
-    is_owner: _builtins.bool
-    """May also add classes, see all readers' answers, adjudicate, export and invite."""
-    def __init__(
-        self,
-        *,
-        project: _builtins.str = ...,
-        name: _builtins.str = ...,
-        token: _builtins.str = ...,
-        is_owner: _builtins.bool = ...,
-    ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["is_owner", b"is_owner", "name", b"name", "project", b"project", "token", b"token"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
-
-Global___InviteReaderRequest: _TypeAlias = InviteReaderRequest  # noqa: Y015
-
-@_typing.final
-class InviteReaderResponse(_message.Message):
-    """Confirms that the token works."""
-
-    DESCRIPTOR: _descriptor.Descriptor
-
-    def __init__(
-        self,
-    ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
-
-Global___InviteReaderResponse: _TypeAlias = InviteReaderResponse  # noqa: Y015
-
-@_typing.final
-class RevokeReaderRequest(_message.Message):
-    """Names a reader."""
-
-    DESCRIPTOR: _descriptor.Descriptor
-
-    REQUEST_ID_FIELD_NUMBER: _builtins.int
-    PROJECT_FIELD_NUMBER: _builtins.int
-    NAME_FIELD_NUMBER: _builtins.int
-    request_id: _builtins.str
-    project: _builtins.str
-    name: _builtins.str
-    def __init__(
-        self,
-        *,
-        request_id: _builtins.str = ...,
-        project: _builtins.str = ...,
-        name: _builtins.str = ...,
-    ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "project", b"project", "request_id", b"request_id"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
-
-Global___RevokeReaderRequest: _TypeAlias = RevokeReaderRequest  # noqa: Y015
-
-@_typing.final
-class RevokeReaderResponse(_message.Message):
-    """Confirms that none of that reader's tokens works. The answers stay."""
-
-    DESCRIPTOR: _descriptor.Descriptor
-
-    def __init__(
-        self,
-    ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
-
-Global___RevokeReaderResponse: _TypeAlias = RevokeReaderResponse  # noqa: Y015
-
-@_typing.final
 class IdentifyReaderRequest(_message.Message):
-    """A reader's token."""
+    """Names one of the caller's projects, or none for the first."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
-    TOKEN_FIELD_NUMBER: _builtins.int
-    token: _builtins.str
+    PROJECT_FIELD_NUMBER: _builtins.int
+    project: _builtins.str
     def __init__(
         self,
         *,
-        token: _builtins.str = ...,
+        project: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["token", b"token"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["project", b"project"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -312,31 +219,37 @@ Global___IdentifyReaderRequest: _TypeAlias = IdentifyReaderRequest  # noqa: Y015
 
 @_typing.final
 class IdentifyReaderResponse(_message.Message):
-    """Whose it is."""
+    """Who the caller is there."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
     PROJECT_FIELD_NUMBER: _builtins.int
     NAME_FIELD_NUMBER: _builtins.int
-    IS_OWNER_FIELD_NUMBER: _builtins.int
+    ROLE_FIELD_NUMBER: _builtins.int
+    PROJECTS_FIELD_NUMBER: _builtins.int
     KEY_FIELD_NUMBER: _builtins.int
     name: _builtins.str
-    is_owner: _builtins.bool
+    role: _builtins.str
     key: _builtins.str
     """Stands for this reader in this project, and for no other in any workspace."""
     @_builtins.property
     def project(self) -> _resources_pb2.Project: ...
+    @_builtins.property
+    def projects(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """All in which the caller has a role."""
+
     def __init__(
         self,
         *,
         project: _resources_pb2.Project | None = ...,
         name: _builtins.str = ...,
-        is_owner: _builtins.bool = ...,
+        role: _builtins.str = ...,
+        projects: _abc.Iterable[_builtins.str] | None = ...,
         key: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["project", b"project"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["is_owner", b"is_owner", "key", b"key", "name", b"name", "project", b"project"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "name", b"name", "project", b"project", "projects", b"projects", "role", b"role"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -97,6 +97,26 @@ class EncoderChoice(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class FilesEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     NAME_FIELD_NUMBER: _builtins.int
     PRECISION_FIELD_NUMBER: _builtins.int
     INPUT_PX_FIELD_NUMBER: _builtins.int
@@ -105,6 +125,7 @@ class EncoderChoice(_message.Message):
     LAYERS_FIELD_NUMBER: _builtins.int
     MODEL_ARGS_JSON_FIELD_NUMBER: _builtins.int
     HUB_TOKEN_FIELD_NUMBER: _builtins.int
+    FILES_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """"default", "texture", a timm or Hugging Face name, or the absolute path of a model folder or ONNX file."""
     precision: _builtins.str
@@ -125,6 +146,10 @@ class EncoderChoice(_message.Message):
     def layers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Average-pool the outputs of these named modules of a timm model and join them, in place of its last layer."""
 
+    @_builtins.property
+    def files(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """For a path on the client: the SHA-256 of each file that it has uploaded, by its name from that path's folder."""
+
     def __init__(
         self,
         *,
@@ -136,10 +161,11 @@ class EncoderChoice(_message.Message):
         layers: _abc.Iterable[_builtins.str] | None = ...,
         model_args_json: _builtins.str = ...,
         hub_token: _builtins.str = ...,
+        files: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["hub_token", b"hub_token", "input_px", b"input_px", "layers", b"layers", "mean", b"mean", "model_args_json", b"model_args_json", "name", b"name", "precision", b"precision", "std", b"std"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["files", b"files", "hub_token", b"hub_token", "input_px", b"input_px", "layers", b"layers", "mean", b"mean", "model_args_json", b"model_args_json", "name", b"name", "precision", b"precision", "std", b"std"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -424,7 +450,7 @@ Global___Label: _TypeAlias = Label  # noqa: Y015
 
 @_typing.final
 class Source(_message.Message):
-    """A file or folder that the server reads in place."""
+    """A file or folder of images."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -432,15 +458,20 @@ class Source(_message.Message):
     PATH_FIELD_NUMBER: _builtins.int
     MPP_FIELD_NUMBER: _builtins.int
     REGION_FIELD_NUMBER: _builtins.int
+    FILES_FIELD_NUMBER: _builtins.int
     given: _builtins.str
     """The path as the user gave it, which results repeat."""
     path: _builtins.str
-    """The absolute path."""
+    """The absolute path; or an s3:// or file:// URI under one of the server's roots."""
     mpp: _builtins.float
     """The scale of a named file, or of those files in a folder that state none; 0 when not given."""
     @_builtins.property
     def region(self) -> Global___Region:
         """For a file, not a folder."""
+
+    @_builtins.property
+    def files(self) -> _containers.RepeatedCompositeFieldContainer[Global___FoundFile]:
+        """What the client found at the path, and has uploaded. Only an embedded server reads a client's paths in place."""
 
     def __init__(
         self,
@@ -449,14 +480,79 @@ class Source(_message.Message):
         path: _builtins.str = ...,
         mpp: _builtins.float = ...,
         region: Global___Region | None = ...,
+        files: _abc.Iterable[Global___FoundFile] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["region", b"region"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["given", b"given", "mpp", b"mpp", "path", b"path", "region", b"region"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["files", b"files", "given", b"given", "mpp", b"mpp", "path", b"path", "region", b"region"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Source: _TypeAlias = Source  # noqa: Y015
+
+@_typing.final
+class FoundFile(_message.Message):
+    """An image that a client found."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class MembersEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    GIVEN_FIELD_NUMBER: _builtins.int
+    PATH_FIELD_NUMBER: _builtins.int
+    SIZE_BYTES_FIELD_NUMBER: _builtins.int
+    OUTCOME_FIELD_NUMBER: _builtins.int
+    MESSAGE_FIELD_NUMBER: _builtins.int
+    IS_NAMED_FIELD_NUMBER: _builtins.int
+    MEMBERS_FIELD_NUMBER: _builtins.int
+    given: _builtins.str
+    path: _builtins.str
+    size_bytes: _builtins.int
+    outcome: _builtins.str
+    """"pending"; or "duplicate" or "failed", with a message."""
+    message: _builtins.str
+    is_named: _builtins.bool
+    """It was named by itself, and not found in a folder."""
+    @_builtins.property
+    def members(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """The SHA-256 of each of its slide's files, by its name from this one's folder."""
+
+    def __init__(
+        self,
+        *,
+        given: _builtins.str = ...,
+        path: _builtins.str = ...,
+        size_bytes: _builtins.int = ...,
+        outcome: _builtins.str = ...,
+        message: _builtins.str = ...,
+        is_named: _builtins.bool = ...,
+        members: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["given", b"given", "is_named", b"is_named", "members", b"members", "message", b"message", "outcome", b"outcome", "path", b"path", "size_bytes", b"size_bytes"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___FoundFile: _TypeAlias = FoundFile  # noqa: Y015
 
 @_typing.final
 class Region(_message.Message):
@@ -687,7 +783,7 @@ class Job(_message.Message):
     error: _builtins.str
     """Why the job failed."""
     warning: _builtins.str
-    """Names the predicted slides that are unlike all that the model learnt from."""
+    """Names the predicted slides that are unlike all that the model learnt from; or what a running job is waiting for."""
     def __init__(
         self,
         *,

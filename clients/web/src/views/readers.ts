@@ -66,7 +66,8 @@ async function invite(name: string, reload: () => Promise<void>): Promise<void> 
   const { token } = await post<{ token: string }>("invitations", { name });
   const link = h("input", { readOnly: true, value: `${location.origin}/#token=${token}`, ariaLabel: "The link" });
   const copy = button("Copy", () => navigator.clipboard.writeText(link.value).then(() => toast("Copied.")), "primary");
-  const note = "It is shown only now, and works for 90 days on this computer, or through an SSH tunnel to it.";
+  const where = location.protocol === "https:" ? "" : " on this computer, or through an SSH tunnel to it";
+  const note = `It is shown only now, and works for 90 days${where}.`;
   dialog(`A link for ${name}`, h("p", {}, note), h("div", "row", link, copy));
   link.select();
   await reload();

@@ -37,7 +37,7 @@ export const grid: Screen = (closing) => {
 };
 
 export const similar: Screen = (closing, patchId) => {
-  let skip = 0;
+  let next = "";
   const sheet: Sheet = new Sheet(
     {
       title: "Similar patches",
@@ -50,10 +50,10 @@ export const similar: Screen = (closing, patchId) => {
       together: true,
       manner: () => ({}),
       async load() {
-        const found = await get<{ patches: Patch[]; next: number }>(
-          `patches/${encodeURIComponent(patchId)}/similar?skip=${skip}`,
+        const found = await get<{ patches: Patch[]; next: string }>(
+          `patches/${encodeURIComponent(patchId)}/similar?${next}`,
         );
-        skip = found.next;
+        next = found.next;
         return found.patches;
       },
     },

@@ -40,8 +40,8 @@ def fetch(name: str, token: str) -> Path:
                 "private, set HF_TOKEN or pass histoloop.Encoder(name, token=...)."
             )
         raise SetupError(
-            f"The model {name} could not be downloaded: {cause or problems[0]}. Check the network, or copy the "
-            "model's folder to this machine and give its path as the encoder."
+            f"The model {name} could not be downloaded: {cause or problems[0]}. Check the network, or give the "
+            "path of the model's folder. For a site with no network, see `histoloop bundle`."
         )
     for file in _SETTINGS[1:]:
         download(file)

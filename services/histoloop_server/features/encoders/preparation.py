@@ -14,6 +14,7 @@ import platformdirs
 from filelock import FileLock
 
 from histoloop.errors import Error, InvalidInput
+from histoloop_server import settings
 from histoloop_server.features.encoders import texture
 from histoloop_server.features.encoders.bundle import (
     MANIFEST,
@@ -50,6 +51,8 @@ def prepare(choice: Choice, token: str) -> tuple[Path, Manifest]:
     _check(choice)
     key = json.dumps([_RECIPE, asdict(choice), _local_state(Path(choice.name))], sort_keys=True)
     folder = cache_folder() / hashlib.sha256(key.encode()).hexdigest()[:32]
+    if (weights := settings.file("WEIGHTS")) and (bundled := weights / "encoders" / folder.name / MANIFEST).is_file():
+        return bundled.parent, Manifest.from_json(bundled.read_bytes())
     folder.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(folder.with_suffix(".lock")):
         if not (folder / MANIFEST).is_file():

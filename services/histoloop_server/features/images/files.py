@@ -11,11 +11,11 @@ from functools import lru_cache
 from pathlib import Path
 
 from histoloop.errors import UnreadableFile
-from histoloop_server.features.images.sources import open_source
+from histoloop_server.features.images.sources import dicom_series, open_source
 from histoloop_server.features.images.sources.source import Source
 from histoloop_server.image_file import LARGEST_TILE_PX, ImageFile
 
-_MOST_OPEN_SLIDES = 3
+MOST_OPEN_SLIDES = 3
 
 _open: OrderedDict[tuple[str, str], Source] = OrderedDict()
 _opening = threading.Lock()
@@ -46,15 +46,23 @@ def opened(file: ImageFile) -> Iterator[Source]:
     key = file.id, file.path
     with _opening, _accessing():
         _open[key] = source = _open.pop(key) if key in _open else open_source(path)
-        if len(_open) > _MOST_OPEN_SLIDES:
+        if len(_open) > MOST_OPEN_SLIDES:
             _open.popitem(last=False)
     yield source
 
 
-def forget(file: ImageFile) -> None:
+def forget(image_id: str) -> None:
     """After one failed read, OpenSlide refuses every other."""
     with _opening:
-        _open.pop((file.id, file.path), None)
+        for key in [key for key in _open if key[0] == image_id]:
+            del _open[key]
+
+
+def forget_all() -> None:
+    with _opening:
+        _open.clear()
+    for cache in (_probe, _digest, dicom_series.instances_in):
+        cache.cache_clear()
 
 
 @lru_cache(maxsize=65_536)

@@ -6,6 +6,9 @@ FORMAT_VERSION = "1"
 
 metadata = sa.MetaData()
 
+# In the same order on every database, whatever its locale.
+_SORTED_TEXT = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
+
 # Mutations that have taken effect, so that a repeated one does nothing.
 requests = sa.Table("requests", metadata, sa.Column("id", sa.Text, primary_key=True))
 
@@ -32,6 +35,8 @@ projects = sa.Table(
     sa.Column("cases_by", sa.Text, nullable=False, default=""),
     # Rises whenever the pool's patches, their cases, or where they are read from, change.
     sa.Column("pool_version", sa.Integer, nullable=False),
+    # A model of an earlier pool than this may have learnt from cases that are held out.
+    sa.Column("split_version", sa.Integer, nullable=False, default=0),
     sa.Column("created_at", sa.Double, nullable=False),
 )
 
@@ -49,8 +54,8 @@ images = sa.Table(
     "images",
     metadata,
     sa.Column("project_id", sa.Text, sa.ForeignKey("projects.id"), primary_key=True),
-    sa.Column("id", sa.Text, primary_key=True),
-    sa.Column("source", sa.Text, nullable=False),
+    sa.Column("id", _SORTED_TEXT, primary_key=True),
+    sa.Column("source", _SORTED_TEXT, nullable=False),
     sa.Column("path", sa.Text, nullable=False),
     sa.Column("size_bytes", sa.BigInteger, nullable=False),
     sa.Column("modified_ns", sa.BigInteger, nullable=False),
@@ -64,6 +69,8 @@ images = sa.Table(
     sa.Column("bounds_width", sa.Integer, nullable=False),
     sa.Column("bounds_height", sa.Integer, nullable=False),
     sa.Column("dicom_json", sa.Text, nullable=False),
+    # Empty if it is read in place.
+    sa.Column("members", sa.Text, nullable=False),
     # "file", "user", "manifest", or "none" for a tile.
     sa.Column("mpp_origin", sa.Text, nullable=False),
     sa.Column("cut_id", sa.Text, nullable=False),
@@ -81,7 +88,7 @@ manifest_rows = sa.Table(
     "manifest_rows",
     metadata,
     sa.Column("project_id", sa.Text, sa.ForeignKey("projects.id"), primary_key=True),
-    sa.Column("key", sa.Text, primary_key=True),
+    sa.Column("key", _SORTED_TEXT, primary_key=True),
     sa.Column("slide", sa.Text, nullable=False),
     sa.Column("patient", sa.Text, nullable=False),
     sa.Column("site", sa.Text, nullable=False),
@@ -160,14 +167,45 @@ imports = sa.Table(
     sa.Column("created_at", sa.Double, nullable=False),
 )
 
-invitations = sa.Table(
-    "invitations",
+grants = sa.Table(
+    "grants",
     metadata,
-    sa.Column("token_hash", sa.Text, primary_key=True),
-    sa.Column("project_id", sa.Text, sa.ForeignKey("projects.id"), nullable=False),
+    # A token's hash, or a digest of a group and its project.
+    sa.Column("key", sa.Text, primary_key=True),
+    # Empty for all projects.
+    sa.Column("project_id", sa.Text, nullable=False),
     sa.Column("name", sa.Text, nullable=False),
-    sa.Column("is_owner", sa.Boolean, nullable=False),
-    sa.Column("expires_at", sa.Double, nullable=False),
+    sa.Column("role", sa.Text, nullable=False),
+    sa.Column("is_group", sa.Boolean, nullable=False),
+    sa.Column("expires_at", sa.Double),
+)
+
+# Append-only, and kept when a project is deleted.
+audit_events = sa.Table(
+    "audit_events",
+    metadata,
+    sa.Column("id", sa.BigInteger().with_variant(sa.Integer, "sqlite"), primary_key=True),
+    sa.Column("time", sa.Double, nullable=False),
+    sa.Column("who", sa.Text, nullable=False),
+    # The project's id and name, if the call was about one.
+    sa.Column("scope_id", sa.Text, nullable=False, index=True),
+    sa.Column("project", sa.Text, nullable=False),
+    sa.Column("action", sa.Text, nullable=False),
+    sa.Column("method", sa.Text, nullable=False),
+    sa.Column("allowed", sa.Boolean, nullable=False),
+    sa.Column("subject", sa.Text, nullable=False),
+    sa.Column("request_id", sa.Text, nullable=False),
+)
+
+# It does not say whose.
+erasures = sa.Table(
+    "erasures",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("project_ids", sa.JSON, nullable=False),
+    sa.Column("report", sa.JSON, nullable=False),
+    sa.Column("is_swept", sa.Boolean, nullable=False),
+    sa.Column("created_at", sa.Double, nullable=False),
 )
 
 leases = sa.Table(
@@ -250,7 +288,7 @@ jobs = sa.Table(
     # What a `predict` job has pinned.
     sa.Column("model_id", sa.Text),
     sa.Column("predictor", sa.JSON),
-    # What a `train` job trains, and how far any job's training has come.
+    # What a `train` job trains, or "erased"; and how far any job's training has come.
     sa.Column("subject", sa.Text, nullable=False),
     sa.Column("trained_share", sa.Double, nullable=False, default=0),
     sa.Column("listed", sa.Boolean, nullable=False, default=False),
@@ -282,6 +320,7 @@ job_inputs = sa.Table(
     sa.Column("mpp_origin", sa.Text, nullable=False),
     sa.Column("region_key", sa.Text, nullable=False),
     sa.Column("row_key", sa.Text, nullable=False),
+    sa.Column("members", sa.Text, nullable=False),
     sa.Column("outcome", sa.Text, nullable=False),
     sa.Column("message", sa.Text, nullable=False),
     sa.Column("patches", sa.Integer, nullable=False),

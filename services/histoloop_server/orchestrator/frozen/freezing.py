@@ -52,9 +52,11 @@ def freeze(state: ProjectState, folder_id: str, wish: Wish, fresh: bool, go_on: 
         if earlier := records.by_folder(connection, folder_id):
             return earlier
         records.check_name(connection, state.project_id, wish.name)
-    model = state.trained_model(snapshot, fresh)
-    # The model may know a little more than that snapshot, or a little less.
-    snapshot = state.snapshot()
+    # The model may know a little more than that snapshot, or a little less; but cases may have been held out meanwhile.
+    while (model := state.trained_model(snapshot, fresh)).pool_version < (
+        snapshot := state.snapshot()
+    ).project.split_version:
+        go_on()
     draft = replace(Predictor.of_draft(state, snapshot, model), name=wish.name, least_confidence=wish.least_confidence)
     with housing(workspace, predictor := draft.housed(state.project_id, folder_id)):
         for name, key in predictor.objects().items():

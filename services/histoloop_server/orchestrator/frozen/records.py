@@ -77,8 +77,14 @@ def keep_evaluation(connection: sa.Connection, project_id: str, found: Evaluatio
     """In place of the model's last on that set. Gives it as the card will."""
     place = {"project_id": project_id, "model_id": found.model_id, "split": found.split}
     connection.execute(schema.evaluations.delete().filter_by(**place))
-    connection.execute(schema.evaluations.insert().values(**place, record=asdict(found)))
+    connection.execute(schema.evaluations.insert().values(**place, record=asdict(_without_names(found))))
     return _with_other_tries(connection, project_id, found)
+
+
+def _without_names(found: Evaluation) -> Evaluation:
+    """A card is shared, and any other column of the manifest may name patients."""
+    kept = [each for each in found.estimates if each.column.casefold() in ("", "site", "scanner")]
+    return replace(found, estimates=kept, slides=found.slides and _without_names(found.slides))
 
 
 def _frozen(connection: sa.Connection, row: sa.Row[Any]) -> Frozen:
@@ -87,9 +93,14 @@ def _frozen(connection: sa.Connection, row: sa.Row[Any]) -> Frozen:
         sa.select(schema.evaluations.c.record).filter_by(project_id=row.project_id, model_id=card.id).order_by("split")
     )
     found = (mirrored(Evaluation, study_pb2.Evaluation(**record)) for record in connection.scalars(query).all())
-    own = [_with_other_tries(connection, row.project_id, each) for each in found]
+    own = [_with_other_tries(connection, row.project_id, _renamed(each, row.name)) for each in found]
     brought = [each for each in card.evaluations if each not in own]
     return Frozen(Predictor.from_record(row.predictor), replace(card, evaluations=[*own, *brought]))
+
+
+def _renamed(found: Evaluation, name: str) -> Evaluation:
+    """The same model may have two names."""
+    return replace(found, model=name, slides=found.slides and _renamed(found.slides, name))
 
 
 def _with_other_tries(connection: sa.Connection, project_id: str, found: Evaluation) -> Evaluation:

@@ -8,13 +8,14 @@ import sqlalchemy as sa
 
 from histoloop.errors import UnreadableFile
 from histoloop_server.image_file import ImageFile
-from histoloop_server.orchestrator import images, labels, projects
+from histoloop_server.orchestrator import cases, images, labels, projects
 from histoloop_server.orchestrator.database import schema
 from histoloop_server.orchestrator.images import Image
 from histoloop_server.orchestrator.jobs import records
 from histoloop_server.orchestrator.jobs.records import Input, Job
 from histoloop_server.orchestrator.jobs.scale import scaled_image
 from histoloop_server.orchestrator.retirement import retire
+from histoloop_server.storage.members import BUCKET_SCHEME
 
 
 @dataclass(frozen=True)
@@ -112,7 +113,7 @@ class Admission:
         """None if the pool's image is unfinished, or is to be cut anew."""
         if self.pool_id is None:
             return None
-        in_place = _is_in_place(old.file)
+        in_place = _is_in_place(old.file, image.file)
         if in_place and image.file.path != old.file.path:
             self._check_copy(connection, image, old)
         if not old.complete or old.retired or image.cut_id != old.cut_id:
@@ -133,6 +134,7 @@ class Admission:
         current = {file.path: file.id for file in files}
         for old in images.at_paths(connection, pool_id, list(current)):
             if old.file.id != current[old.file.path]:
+                cases.inherit(connection, pool_id, old.file.id, current[old.file.path])
                 retire(connection, pool_id, old)
 
     def _check_copy(self, connection: sa.Connection, copy: Image, original: Image) -> None:
@@ -146,7 +148,10 @@ class Admission:
                 )
 
 
-def _is_in_place(file: ImageFile) -> bool:
+def _is_in_place(file: ImageFile, copy: ImageFile) -> bool:
+    if file.members:
+        # An upload stays. An object in a bucket may have been moved or replaced, which only reading it would tell.
+        return not file.path.startswith(BUCKET_SCHEME) or file == copy
     try:
         state = Path(file.path).stat()
     except OSError:

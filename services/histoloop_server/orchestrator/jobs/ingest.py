@@ -1,35 +1,30 @@
 """Reads a job's pending files and embeds what has not been embedded before. An `add` job also pools them."""
 
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import TypeVar
 
 import numpy as np
 
-from histoloop.errors import Unavailable, UnreadableFile
+from histoloop.errors import UnreadableFile
 from histoloop_server.arrays import Integers, Mask
 from histoloop_server.image_file import ImageFile, Regions
 from histoloop_server.orchestrator import images, projects
 from histoloop_server.orchestrator.cut import shard_key
 from histoloop_server.orchestrator.database.engine import chunks
+from histoloop_server.orchestrator.fan_out import in_order
 from histoloop_server.orchestrator.images import Image, Part
 from histoloop_server.orchestrator.jobs import records
 from histoloop_server.orchestrator.jobs.admission import Admission, Work
 from histoloop_server.orchestrator.jobs.records import Attempt, Input
 from histoloop_server.orchestrator.patch_id import image_keys_of, patch_keys
+from histoloop_server.orchestrator.workers.stubs import SHARDS_PER_REPLICA
+from histoloop_server.orchestrator.workers.worker import Crashed
 from histoloop_server.orchestrator.workspace import Workspace
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 # Stored parts are numbered by this, so changing it needs a new plan version.
 SHARD_PATCHES = 512
 _FILES_PER_RUN = 4 * SHARD_PATCHES
 _BYTES_PER_RUN = 256 << 20
-# One shard waits at the worker, so that its cores never do.
-_SHARDS_IN_FLIGHT = 2
 _TURNED_SHARE = 1 / 8
 _MOST_TURNED_PER_SLIDE = 96
 _CRASHED = "Reading it crashed the image reader. It is probably damaged: copy or export it again."
@@ -43,39 +38,50 @@ class Ingest:
         self._cut = self._job.cut
         self._admission = Admission(self._job)
         self._pool_id = self._admission.pool_id
+        # Of each slide in hand: its patches so far, and their share.
+        self._partial: dict[tuple[str, str], tuple[int, float]] = {}
 
     def run(self) -> None:
         start = 0
         while run := self._next_run(start):
             start = run[-1].position + 1
-            files = self._probe([item.path for item in run])
+            size = -(-len(run) // self._replicas())
+            with in_order(self._probe, chunks(run, size), self._replicas) as probed:
+                files = [file for some in probed for file in some]
             with self._attempt.write() as connection:
                 work = self._admission.admit(connection, run, files)
             self._embed_tiles([each for each in work if each.image.file.is_tile])
-            for each in work:
-                if not each.image.file.is_tile:
-                    self._embed_slide(each)
+            # A slide for each replica, so that each fetches its own; and one more, whose survey fills the gaps.
+            slides = [each for each in work if not each.image.file.is_tile]
+            with in_order(self._embed_slide, slides, lambda: self._replicas() + (self._replicas() > 1)) as done:
+                list(done)
+
+    def _replicas(self) -> int:
+        return max(1, self._workspace.features.process.count)
+
+    def _shards(self) -> int:
+        return SHARDS_PER_REPLICA * self._replicas()
 
     def _next_run(self, start: int) -> list[Input]:
-        """Many small files, or one large one."""
+        """Many small files, or a large one for each replica."""
         with self._workspace.database.read() as connection:
-            pending = records.inputs(connection, self._job.id, "pending", start, _FILES_PER_RUN)
-        fitting = np.searchsorted(np.cumsum([item.size_bytes for item in pending]), _BYTES_PER_RUN)
-        return pending[: max(1, int(fitting))]
+            pending = records.inputs(connection, self._job.id, "pending", start, _FILES_PER_RUN * self._replicas())
+        fitting = np.searchsorted(np.cumsum([item.size_bytes for item in pending]), _BYTES_PER_RUN * self._replicas())
+        return pending[: max(self._replicas(), int(fitting))]
 
-    def _probe(self, paths: Sequence[str]) -> list[ImageFile | str]:
+    def _probe(self, items: Sequence[Input]) -> list[ImageFile | str]:
         try:
-            return self._workspace.features.probe(paths)
-        except Unavailable:
-            half = len(paths) // 2
-            return self._probe(paths[:half]) + self._probe(paths[half:]) if half else [_CRASHED]
+            return self._workspace.features.probe([item.path for item in items], [item.members for item in items])
+        except Crashed:
+            half = len(items) // 2
+            return self._probe(items[:half]) + self._probe(items[half:]) if half else [_CRASHED]
 
     def _embed_tiles(self, work: Sequence[Work]) -> None:
         with self._attempt.write() as connection:
             stored = images.stored_parts(connection, self._cut.encoder_id, [each.image.file.id for each in work])
             self._admission.finish(connection, [each for each in work if (each.image.file.id, 0) in stored])
         new = [each for each in work if (each.image.file.id, 0) not in stored]
-        with _in_flight(self._embed_pack, list(chunks(new, SHARD_PATCHES))) as done:
+        with in_order(self._embed_pack, chunks(new, SHARD_PATCHES), self._shards) as done:
             list(done)
 
     def _embed_pack(self, work: Sequence[Work]) -> None:
@@ -84,7 +90,7 @@ class Ingest:
         key = self._cut.pack_key(tiles)
         try:
             result = self._workspace.features.embed(regions, _turned(regions, 1), self._cut, key)
-        except Unavailable:
+        except Crashed:
             if half := len(work) // 2:
                 self._embed_pack(work[:half])
                 self._embed_pack(work[half:])
@@ -106,11 +112,13 @@ class Ingest:
             rectangles = self._workspace.features.plan(work.image.file, work.image.region_key, self._cut)
             work = replace(work, image=replace(work.image, patches=len(rectangles)))
             self._embed_shards(work.image, rectangles)
-        except (UnreadableFile, Unavailable) as error:
+        except (UnreadableFile, Crashed) as error:
             with self._attempt.write() as connection:
-                self._admission.abandon(connection, work, _CRASHED if isinstance(error, Unavailable) else str(error))
+                self._partial.pop((work.image.file.id, work.image.cut_id), None)
+                self._admission.abandon(connection, work, _CRASHED if isinstance(error, Crashed) else str(error))
         else:
             with self._attempt.write() as connection:
+                self._partial.pop((work.image.file.id, work.image.cut_id), None)
                 self._admission.finish(connection, [work])
 
     def _embed_shards(self, image: Image, rectangles: Integers) -> None:
@@ -128,17 +136,14 @@ class Ingest:
             return _part(image, number, key, 0, regions.rectangles, result)
 
         missing = [n for n in range(-(-len(rectangles) // SHARD_PATCHES)) if (file.id, n) not in stored]
-        with _in_flight(embed, missing) as parts:
+        with in_order(embed, missing, self._shards) as parts:
             for count, part in enumerate(parts, len(stored) + 1):
                 patches = min(count * SHARD_PATCHES, len(rectangles))
                 with self._attempt.write() as connection:
                     images.add_parts(connection, [part])
-                    records.update(
-                        connection,
-                        self._job.id,
-                        partial_share=patches / len(rectangles),
-                        partial_patches=patches,
-                    )
+                    self._partial[file.id, image.cut_id] = patches, patches / len(rectangles)
+                    so_far, share = map(sum, zip(*self._partial.values(), strict=True))
+                    records.update(connection, self._job.id, partial_share=share, partial_patches=so_far)
                     if self._pool_id:
                         projects.touch_pool(connection, self._pool_id)
 
@@ -156,13 +161,3 @@ def _part(image: Image, number: int, key: str, first_row: int, rectangles: Integ
     return Part(
         image.file.id, image.cut_id, number, key, first_row, rectangles.astype("<i4").tobytes(), quality.tobytes()
     )
-
-
-@contextmanager
-def _in_flight(work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Iterator[Result]]:
-    """The results in order. Leaving the block drops the work that has not begun."""
-    threads = ThreadPoolExecutor(_SHARDS_IN_FLIGHT)
-    try:
-        yield threads.map(work, items)
-    finally:
-        threads.shutdown(cancel_futures=True)

@@ -1,22 +1,61 @@
 """From the paths that a user gave to the files that a job reads."""
 
+import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
-from pathlib import Path
+from dataclasses import asdict, replace
 
-from histoloop.image_names import IMAGE_SUFFIXES, companions, is_image
-from histoloop.transport.embedded import DATABASE_FILE
+from histoloop.errors import InvalidInput
+from histoloop.listing import Found, Tree
+from histoloop.v1 import resources_pb2 as pb
+from histoloop_server.orchestrator import messages, roots, uploads
+from histoloop_server.orchestrator.access.caller import current
+from histoloop_server.orchestrator.cut import checked_mpp
 from histoloop_server.orchestrator.images import Image
 from histoloop_server.orchestrator.jobs.records import Input, Source
 from histoloop_server.orchestrator.manifest import Manifest
-from histoloop_server.storage.store import STORE_FOLDER
+from histoloop_server.orchestrator.projects import Project
+from histoloop_server.storage.members import BUCKET_SCHEME, checked_member, packed, unpacked
+from histoloop_server.storage.store import ObjectStore, digest
 
 
-def list_inputs(sources: Sequence[Source], manifest: Manifest, pooled: Sequence[Image]) -> list[Input]:
-    found = [item for source in sources for item in _expand(source)]
-    # A pooled file that has gone may be one of these, moved.
-    kept = [image.file.path for image in pooled if os.path.exists(image.file.path)]  # noqa: PTH110
+def sources_of(store: ObjectStore, project: Project | None, given: Sequence[pb.Source]) -> list[Source]:
+    """As a job keeps them. All that was uploaded is one, whose files an object lists."""
+    project_id, sources, uploaded = project.id if project else "", [], list[Input]()
+    allowed = None if current.get().owns_machine else roots.roots_of(project.name if project else "")
+    for each in given:
+        region_key = messages.stored_region(store, project_id or "none", each.region)
+        source = Source(each.given, roots.path_of(each.path), each.mpp and checked_mpp(each.mpp), region_key, allowed)
+        if each.files:
+            uploaded += _inputs(source, [_uploaded(project_id, file) for file in each.files])
+            continue
+        if allowed is not None:
+            roots.check_under(each.path, allowed)
+        sources.append(source)
+    if uploaded:
+        listing = [*map(asdict, uploaded)]
+        store.write(
+            key := f"projects/{project_id or 'none'}/listings/{digest(listing)}.json", json.dumps(listing).encode()
+        )
+        sources.insert(0, Source("", "", 0, "", listing_key=key))
+    return sources
+
+
+def listed(store: ObjectStore, source: Source) -> list[Input]:
+    return [Input(**item) for item in json.loads(store.read(source.listing_key))] if source.listing_key else []
+
+
+def list_inputs(
+    store: ObjectStore, sources: Sequence[Source], manifest: Manifest, pooled: Sequence[Image]
+) -> list[Input]:
+    found = list(_expanded(store, sources))
+    # A pooled file that has gone, or whose content has been uploaded again, may be one of these, moved.
+    again = {kept for item in found for kept in unpacked(item.members).values()}
+    kept = [
+        file.path
+        for file in (image.file for image in pooled)
+        if (again.isdisjoint(unpacked(file.members).values()) if file.members else os.path.exists(file.path))  # noqa: PTH110
+    ]
     ambiguous = manifest.ambiguities([*(item.path for item in found if item.path), *kept])
     return [replace(_with_row(item, manifest, ambiguous), position=position) for position, item in enumerate(found)]
 
@@ -32,55 +71,50 @@ def _with_row(item: Input, manifest: Manifest, ambiguous: Mapping[str, str]) -> 
     return replace(item, row_key=row.key, region_key=item.region_key or row.region_key)
 
 
-def _expand(source: Source) -> list[Input]:
-    root = Path(source.path)
-    if not os.path.isdir(root):  # noqa: PTH112 - Path.is_dir raises where permission is lacking.
-        return [replace(_file(root, source.given, source.mpp), overrides_mpp=True, region_key=source.region_key)]
-    if source.region_key:
+def _expanded(store: ObjectStore, sources: Sequence[Source]) -> Iterator[Input]:
+    bucket = roots.BucketTree(store) if any(source.path.startswith(BUCKET_SCHEME) for source in sources) else None
+    for source in sources:
+        if source.listing_key:
+            yield from listed(store, source)
+        elif bucket and source.path.startswith(BUCKET_SCHEME):
+            found = bucket.images(source.given, source.path)
+            yield from _inputs(
+                source, [(f, packed(bucket.kept(f.path)) if f.outcome == "pending" else "") for f in found]
+            )
+        else:
+            for item in _inputs(source, [(each, "") for each in Tree().images(source.given, source.path)]):
+                is_outside = item.path and source.roots is not None and not roots.is_under(item.path, source.roots)
+                yield (
+                    Input(0, item.source).failed("It is a link to outside the server's roots. Copy it there.")
+                    if is_outside
+                    else item
+                )
+
+
+def _uploaded(project_id: str, file: pb.FoundFile) -> tuple[Found, str]:
+    if file.outcome not in ("duplicate", "failed") and not (file.outcome == "pending" and file.members):
+        raise InvalidInput(f"{file.given} has not been uploaded. Use the client that came with the server.")
+    found = Found(**{name: getattr(file, name) for name in Found.__dataclass_fields__})
+    members = {checked_member(name): uploads.key_of(project_id, sha256) for name, sha256 in file.members.items()}
+    return found, packed(members) if members else ""
+
+
+def _inputs(source: Source, found: Sequence[tuple[Found, str]]) -> list[Input]:
+    """Each comes with its members."""
+    if source.region_key and (len(found) > 1 or found[0][0].given != source.given):
         return [Input(0, source.given).failed("A region belongs to one slide. For a folder, list them in a manifest.")]
-    suffixes = ", ".join(sorted(IMAGE_SUFFIXES))
-    empty = Input(0, source.given).failed(f"The folder holds no images. Their names must end in one of: {suffixes}.")
-    return list(_walk(root, source.given, source.mpp, frozenset())) or [empty]
-
-
-def _walk(folder: Path, given: str, mpp: float, above: frozenset[Path]) -> Iterator[Input]:
-    # Links are followed, but not round in a circle.
-    if (real := folder.resolve()) in above:
-        return
-    try:
-        entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
-    except OSError as error:
-        yield Input(0, _printable(given)).failed(
-            f"The folder cannot be listed ({error.strerror}). Check its permissions."
+    return [
+        Input(
+            0,
+            f.given,
+            f.outcome,
+            f.message,
+            f.path,
+            f.size_bytes,
+            source.mpp,
+            f.is_named,
+            region_key=source.region_key,
+            members=members,
         )
-        return
-    is_workspace = any(entry.name == DATABASE_FILE for entry in entries)
-    belonging = companions(entry.name for entry in entries)
-    for entry in entries:
-        name = os.path.join(given, entry.name)  # noqa: PTH118 - Path would drop a leading "./".
-        if entry.name.startswith(".") or (is_workspace and entry.name == STORE_FOLDER):
-            continue
-        if entry.is_dir():
-            yield from _walk(Path(entry.path), name, mpp, above | {real})
-        elif entry.name in belonging:
-            yield Input(0, _printable(name), "duplicate", _printable(belonging[entry.name]))
-        elif is_image(Path(entry.path)):
-            yield _file(Path(entry.path), name, mpp)
-
-
-def _file(path: Path, given: str, mpp: float) -> Input:
-    item = Input(0, _printable(given), given_mpp=mpp)
-    if item.source != given:
-        return item.failed("Its name is not valid UTF-8. Rename it.")
-    item = replace(item, path=str(path))
-    try:
-        size_bytes = path.stat().st_size
-    except OSError as error:
-        return item.failed(f"It cannot be opened ({error.strerror}). Check the path.")
-    return (
-        replace(item, size_bytes=size_bytes) if path.is_file() else Input(0, given).failed("It is not a regular file.")
-    )
-
-
-def _printable(name: str) -> str:
-    return name.encode(errors="replace").decode()
+        for f, members in found
+    ]

@@ -11,6 +11,7 @@ from histoloop.transport.messages import table
 from histoloop_server.arrays import Integers
 from histoloop_server.orchestrator import images, manifest
 from histoloop_server.orchestrator.cases import Cases
+from histoloop_server.orchestrator.fan_out import in_order
 from histoloop_server.orchestrator.frozen.predictor import Predictor
 from histoloop_server.orchestrator.frozen.summaries import Summaries
 from histoloop_server.orchestrator.frozen.summary_tables import SummaryTables
@@ -51,26 +52,35 @@ def predict(workspace: Workspace, attempt: Attempt) -> None:
     def find(image_ids: Sequence[str]) -> Mapping[str, Image]:
         return by_id
 
-    def pages() -> Iterator[tuple[Integers, "pa.Table"]]:
+    def unscored() -> Iterator[results.Page]:
         cursor: int | None = 0
-        scored = 0
         while cursor is not None:
-            patches, positions, cursor = results.page_of(workspace, job, cursor)
-            content = digest(job.predictor, patches.sources, patches.image_ids, patches.stored.keys)
-            keys.append(key := f"projects/{job.project_id}/predictions/{content}.parquet")
-            if workspace.store.exists(key):
-                page = table(workspace.store.read(key))
-            else:
-                page = predictor.predict(workspace, Feed(workspace, job.cut, patches, find))
-                workspace.store.write(key, parquet_of(page))
-            scored += len(patches)
-            with attempt.write() as connection:
-                records.update(connection, job.id, patches_scored=scored)
-            yield np.searchsorted(numbering, positions)[patches.parts], page
+            yield (page := results.page_of(workspace, job, cursor))
+            cursor = page.cursor
+
+    def score(page: results.Page) -> tuple[str, Integers, "pa.Table"]:
+        patches = page.patches
+        content = digest(job.predictor, patches.sources, patches.image_ids, patches.stored.keys)
+        if workspace.store.exists(key := f"projects/{job.project_id}/predictions/{content}.parquet"):
+            found = table(workspace.store.read(key))
+        else:
+            workspace.store.write(
+                key, parquet_of(found := predictor.predict(workspace, Feed(workspace, job.cut, patches, find)))
+            )
+        return key, np.searchsorted(numbering, page.positions)[patches.parts], found
+
+    def pages() -> Iterator[tuple[Integers, "pa.Table"]]:
+        scored, fleets = 0, (workspace.outliers.process, workspace.inference.process)
+        with in_order(score, unscored(), lambda: 1 + max(fleet.count for fleet in fleets)) as found:
+            for key, own, page in found:
+                keys.append(key)
+                with attempt.write() as connection:
+                    records.update(connection, job.id, patches_scored=(scored := scored + len(page)))
+                yield own, page
 
     by_id, numbering = {image.file.id: image for image in done.values()}, np.array(list(done))
     found, limits = Summaries.of(pages(), predictor.project.classes), predictor.limits(workspace)
-    write_arrays(workspace.store, _summary_key(job, keys), {**vars(found), "limits": limits})
+    write_arrays(workspace.store, summary_key(job, keys), {**vars(found), "limits": limits})
     warning = SummaryTables(predictor, list(done.values()), found, limits[1]).warning()
     with attempt.write() as connection:
         records.update(connection, job.id, result_keys=keys, warning=warning)
@@ -82,7 +92,7 @@ def read_summary(workspace: Workspace, job: Job, kind: str) -> bytes:
     if not (job.project_id and job.predictor) or kind not in ("slides", "cases"):
         raise InvalidInput(f"Job {job.id} has no summary {kind!r}. A prediction has slides and cases.")
     stored, done = (
-        read_arrays(workspace.store, _summary_key(job, job.result_keys)),
+        read_arrays(workspace.store, summary_key(job, job.result_keys)),
         list(_done(workspace, job).values()),
     )
     limit = stored.pop("limits")[1]
@@ -98,10 +108,8 @@ def read_summary(workspace: Workspace, job: Job, kind: str) -> bytes:
 def _done(workspace: Workspace, job: Job) -> dict[int, Image]:
     """By position, ascending."""
     with workspace.database.read() as connection:
-        return {
-            item.position: item.image for item in records.inputs(connection, job.id, "done", 0, job.files) if item.image
-        }
+        return {item.position: item.image for item in records.inputs(connection, job.id, "done", 0, None) if item.image}
 
 
-def _summary_key(job: Job, result_keys: Sequence[str]) -> str:
+def summary_key(job: Job, result_keys: Sequence[str]) -> str:
     return f"projects/{job.project_id}/predictions/{digest(result_keys)}.safetensors"

@@ -8,12 +8,14 @@ from typing import Any, Literal
 
 import sqlalchemy as sa
 
-from histoloop.errors import NotFound
+from histoloop.errors import InvalidInput, NotFound
 from histoloop_server.image_file import ImageFile
 from histoloop_server.orchestrator.cut import Cut
 from histoloop_server.orchestrator.database import schema
 from histoloop_server.orchestrator.database.engine import Database
 from histoloop_server.orchestrator.images import Image
+
+_ERASED = "erased"
 
 Kind = Literal["add", "predict", "embed", "train"]
 State = Literal["running", "succeeded", "failed", "cancelled"]
@@ -22,10 +24,17 @@ Outcome = Literal["pending", "done", "duplicate", "failed"]
 
 @dataclass(frozen=True)
 class Source:
+    """Attributes:
+    roots: What its files must lie under; None for anywhere.
+    listing_key: In place of a path, an object that lists uploaded files.
+    """
+
     given: str
     path: str
     mpp: float
     region_key: str
+    roots: Sequence[str] | None = None
+    listing_key: str = ""
 
 
 @dataclass(frozen=True)
@@ -82,6 +91,7 @@ class Input:
     mpp_origin: str = "user"
     region_key: str = ""
     row_key: str = ""
+    members: str = ""
     patches: int = 0
     image: Image | None = None
 
@@ -157,9 +167,14 @@ def get(connection: sa.Connection, job_id: str) -> Job:
     return _job(row)
 
 
-def newest(connection: sa.Connection, project_id: str | None, skip: int, limit: int) -> list[Job]:
+def newest(connection: sa.Connection, project_ids: Sequence[str] | None, skip: int, limit: int | None) -> list[Job]:
     query = sa.select(schema.jobs).order_by(schema.jobs.c.created_at.desc()).offset(skip).limit(limit)
-    return [_job(row) for row in connection.execute(query.filter_by(project_id=project_id) if project_id else query)]
+    return [
+        _job(row)
+        for row in connection.execute(
+            query if project_ids is None else query.where(schema.jobs.c.project_id.in_(project_ids))
+        )
+    ]
 
 
 def running(connection: sa.Connection) -> Sequence[str]:
@@ -182,7 +197,9 @@ def update(connection: sa.Connection, job_id: str, **values: Any) -> None:
     connection.execute(schema.jobs.update().filter_by(id=job_id).values(values))
 
 
-def inputs(connection: sa.Connection, job_id: str, outcome: Outcome | None, start: int, limit: int) -> list[Input]:
+def inputs(
+    connection: sa.Connection, job_id: str, outcome: Outcome | None, start: int, limit: int | None
+) -> list[Input]:
     table = schema.job_inputs
     query = _inputs_of(job_id).where(table.c.position >= start).order_by(table.c.position).limit(limit)
     return [_input(row) for row in connection.execute(query.filter_by(outcome=outcome) if outcome else query)]
@@ -220,10 +237,20 @@ def settle(connection: sa.Connection, job_id: str, items: Sequence[Input]) -> No
 
 def reopen(connection: sa.Connection, job: Job) -> None:
     """Sets the job running, under a new attempt. It lists its files again, as what was missing may be there now."""
+    if job.subject == _ERASED:
+        raise InvalidInput(f"A patient has been erased from job {job.id}, so it cannot be resumed. Start another.")
     table = schema.job_inputs
     connection.execute(table.delete().filter_by(job_id=job.id).where(table.c.outcome.in_(["failed", "pending"])))
     counts = {"files_done": job.files_done - job.files_failed, "files_failed": 0}
     update(connection, job.id, state="running", attempt=job.attempt + 1, listed=False, error="", **counts)
+
+
+def strike_out(connection: sa.Connection, job: Job) -> None:
+    """After an erasure: its paths, messages and results go, as they may name the patient. Its other inputs stay."""
+    subject, has_table = job.subject if job.kind == "train" else _ERASED, job.kind in ("predict", "embed")
+    error = "A patient has been erased from its results. Start it again." if has_table else job.error and "(erased)"
+    state = "failed" if has_table else job.state
+    update(connection, job.id, sources=[], result_keys=[], warning="", error=error, state=state, subject=subject)
 
 
 def _inputs_of(job_id: str) -> sa.Select[Any]:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from histoloop.answers import ARTIFACT, UNSURE
 from histoloop.errors import NotFound
 from histoloop.records import HeldOut, ProjectStatus
+from histoloop_server.observing import stages
 from histoloop_server.orchestrator import images, imports, labels, leases, projects
 from histoloop_server.orchestrator.cases import HELD_OUT
 from histoloop_server.orchestrator.database.engine import is_repeat
@@ -41,6 +42,7 @@ def submit(
         if import_name:
             imports.create(connection, request_id, project.id, import_name, len(answers))
         leases.release(connection, project.id, patches)
+    stages.count("labels recorded", len(answers))
 
 
 def undo(state: ProjectState, request_id: str, annotator: str, reads: Sequence[tuple[PatchId, Purpose]]) -> None:

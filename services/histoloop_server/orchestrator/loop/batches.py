@@ -10,6 +10,7 @@ import numpy as np
 
 from histoloop.errors import Error, InvalidInput
 from histoloop_server.arrays import Floats, Integers, Mask
+from histoloop_server.observing.stages import stage
 from histoloop_server.orchestrator import images, leases
 from histoloop_server.orchestrator.database.engine import chunks
 from histoloop_server.orchestrator.jobs import records as jobs
@@ -49,7 +50,8 @@ def next_batch(
         with state.workspace.database.read() as connection:
             leased = leases.active(connection, state.project_id)
         snapshot = state.snapshot()
-        rows = _choose(state, snapshot, model, size, holder, leased)
+        with stage("choose batch"):
+            rows = _choose(state, snapshot, model, size, holder, leased)
         patches = _scored(state, snapshot, model, rows)
         if patches:
             with state.workspace.database.write() as connection:
@@ -58,14 +60,15 @@ def next_batch(
     return patches
 
 
-def similar(state: ProjectState, patch: PatchId, count: int, fresh: bool) -> list[ScoredPatch]:
+def similar(state: ProjectState, patch: PatchId, count: int, fresh: bool, unanswered: bool) -> list[ScoredPatch]:
     snapshot = state.snapshot()
     check_count(count, len(snapshot.pool))
     row, model = rows_of(snapshot, [patch]), _at_hand(state, snapshot, fresh)
     query = state.workspace.outliers.map_vectors(model.space_key, snapshot.pool.table.stored[row]).unit[0]
-    wanted = min(count, len(snapshot.pool)) + 1
+    passed_over = np.append(snapshot.answered if unanswered else row, row)
+    wanted = min(count, len(snapshot.pool)) + len(passed_over)
     rows, cosines = state.workspace.outliers.nearest(model.space_key, snapshot.pool.table.stored, query, wanted)
-    others = np.flatnonzero(rows != row[0])[:count]
+    others = np.flatnonzero(~np.isin(rows, passed_over))[:count]
     return _scored(state, snapshot, model, rows[others], similarity=cosines[others])
 
 

@@ -2,12 +2,14 @@
 
 import logging
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from histoloop.errors import InvalidInput, NotFound
+from histoloop.errors import InvalidInput, NotFound, Outage
 from histoloop_server.arrays import Floats, Integers
+from histoloop_server.observing.stages import stage
 from histoloop_server.orchestrator import labels, projects
 from histoloop_server.orchestrator.loop import model as models
 from histoloop_server.orchestrator.loop.fitting import Fitting
@@ -47,7 +49,7 @@ class ProjectStates:
     train_behind: Callable[[Snapshot], None]
 
     def __init__(self, workspace: Workspace) -> None:
-        self._workspace = workspace
+        self.workspace = workspace
         self._lock = threading.Lock()
         self._locks: dict[str, Locks] = {}
         self._open = lru_cache(_MOST_OPEN_PROJECTS)(self._new)
@@ -56,9 +58,20 @@ class ProjectStates:
         with self._lock:
             return self._open(project_id)
 
+    @contextmanager
+    def still(self, project_id: str) -> Iterator[None]:
+        """Nothing is fitted, offered or drawn meanwhile."""
+        locks = self[project_id].locks
+        with locks.offering, locks.sampling, locks.fitting, locks.training:
+            yield
+
+    def forget(self) -> None:
+        with self._lock:
+            self._open.cache_clear()
+
     def _new(self, project_id: str) -> "ProjectState":
         # The locks outlive the caches, as a state may be dropped while a call still uses it.
-        return ProjectState(self._workspace, project_id, self._locks.setdefault(project_id, Locks()), self.train_behind)
+        return ProjectState(self.workspace, project_id, self._locks.setdefault(project_id, Locks()), self.train_behind)
 
 
 class ProjectState:
@@ -100,7 +113,7 @@ class ProjectState:
         last, in_jobs = self._latest(), snapshot.project.trains_in_jobs
         if last and last.knows(snapshot) and len(snapshot.pool):
             return last
-        if fresh or last is None:
+        if fresh or last is None or last.pool_version < snapshot.project.split_version:
             if in_jobs and len(snapshot.pool):
                 raise Untrained
             return self.fit(snapshot)
@@ -123,7 +136,7 @@ class ProjectState:
         if not len(snapshot.pool):
             raise InvalidInput(f"Project {snapshot.project.name!r} has no patches to learn from yet. Add images first.")
         self._launch()
-        with self.locks.fitting:
+        with self.locks.fitting, stage("fit model"):
             last = self._latest()
             if last and last.knows(snapshot):
                 return last
@@ -154,6 +167,8 @@ class ProjectState:
     def _refit(self, snapshot: Snapshot) -> None:
         try:
             self.fit(snapshot)
+        except Outage:
+            _log.warning("Fitting a model in the background met an outage")
         except Exception:
             _log.exception("Fitting a model in the background failed")
 

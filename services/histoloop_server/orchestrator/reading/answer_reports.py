@@ -8,10 +8,11 @@ import numpy as np
 from histoloop.answers import UNSURE
 from histoloop_server.arrays import Floats, Integers
 from histoloop_server.orchestrator import labels, leases
+from histoloop_server.orchestrator.access import grants
 from histoloop_server.orchestrator.loop.snapshot import Snapshot
 from histoloop_server.orchestrator.loop.state import ProjectState
 from histoloop_server.orchestrator.patch_table import table_of
-from histoloop_server.orchestrator.reading import invitations, reads
+from histoloop_server.orchestrator.reading import reads
 from histoloop_server.orchestrator.reading.agreement import agreements
 from histoloop_server.points import Points
 
@@ -26,7 +27,7 @@ _LEAST_ON_CURVE = 10
 
 def readers(state: ProjectState, snapshot: Snapshot) -> "pa.Table":
     with state.workspace.database.read() as connection:
-        invited = invitations.names(connection, state.project_id)
+        invited = grants.names(connection, state.project_id)
     answers = Counter(event.annotator for event in snapshot.all_labels.standing.values())
     kinds = Counter((event.annotator, event.purpose) for event in snapshot.all_labels.live)
     return table_of(

@@ -44,6 +44,10 @@ def read_region(workspace: Workspace, image: Image, box: tuple[int, int, int, in
     return workspace.features.draw_region(file, box, size_px)
 
 
+def forget() -> None:
+    _overview.cache_clear()
+
+
 @lru_cache(4)
 def _overview(workspace: Workspace, image_id: str) -> Picture.Image:
     return Picture.open(io.BytesIO(workspace.store.read(overview_key(image_id)))).copy()

@@ -8,16 +8,14 @@ from histoloop.v1 import reading_pb2 as pb
 from histoloop_server.orchestrator import images, labels, leases, messages, projects
 from histoloop_server.orchestrator.calls import Calls, Context, once
 from histoloop_server.orchestrator.cases import checked_split
-from histoloop_server.orchestrator.database.engine import is_repeat
 from histoloop_server.orchestrator.loop.snapshot import Snapshot
 from histoloop_server.orchestrator.loop.state import ProjectState, Untrained
 from histoloop_server.orchestrator.patch_table import parquet_of
-from histoloop_server.orchestrator.reading import answer_reports, invitations, pool_reports, reads
+from histoloop_server.orchestrator.reading import answer_reports, pool_reports, reads
 from histoloop_server.orchestrator.reading.regions import read_region
 from histoloop_server.orchestrator.study import reports as study_reports
 from histoloop_server.orchestrator.study.sample import Sample
 from histoloop_server.orchestrator.tickets import ticketed
-from histoloop_server.storage.store import digest
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -45,30 +43,6 @@ class ReadingCalls(Calls):
         with self._database.write() as connection:
             labels.take_back_request(connection, once(request.request_id), receipt)
         return pb.TakeBackResponse()
-
-    def InviteReader(self, request: pb.InviteReaderRequest, context: Context) -> pb.InviteReaderResponse:
-        invitation = invitations.Invitation(self._project(request.project).id, request.name, request.is_owner)
-        with self._database.write() as connection:
-            invitations.invite(connection, invitation, request.token)
-        return pb.InviteReaderResponse()
-
-    def RevokeReader(self, request: pb.RevokeReaderRequest, context: Context) -> pb.RevokeReaderResponse:
-        project = self._project(request.project)
-        with self._database.write() as connection:
-            if not is_repeat(connection, once(request.request_id)):
-                invitations.revoke(connection, project.id, request.name)
-        return pb.RevokeReaderResponse()
-
-    def IdentifyReader(self, request: pb.IdentifyReaderRequest, context: Context) -> pb.IdentifyReaderResponse:
-        with self._database.read() as connection:
-            found = invitations.identify(connection, request.token)
-            project = projects.by_id(connection, found.project_id)
-        return pb.IdentifyReaderResponse(
-            project=messages.project(project),
-            name=found.name,
-            is_owner=found.is_owner,
-            key=digest(project.id, found.name),
-        )
 
     def SetReadShares(self, request: pb.SetReadSharesRequest, context: Context) -> pb.SetReadSharesResponse:
         with self._database.write() as connection:

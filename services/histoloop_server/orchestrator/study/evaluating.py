@@ -107,6 +107,10 @@ def _notes(sample: Sample, snapshot: Snapshot, predictor: Predictor) -> list[str
     reasons = {ARTIFACT: "answered as artifacts", UNSURE: "answered as unsure", None: "with no answer yet"}
     if left_out := [f"{counts[answer]:,} {reason}" for answer, reason in reasons.items() if counts[answer]]:
         notes.append(f"Left out: {'; '.join(left_out)}.")
+    if sample.overdue:
+        notes.append(
+            f"Slides that were added later lack their share of the sample, until {sample.overdue:,} more are read."
+        )
     if disputed := sum(answer is None for answer in sample.labels.agreed.values()):
         notes.append(f"Readers disagree on {disputed:,}, where the first opinion stands until they are adjudicated.")
     if later := [name for i, name in enumerate(snapshot.project.classes) if i not in predictor.class_ids]:

@@ -25,6 +25,6 @@ def turns(rates: Floats, rng: np.random.Generator) -> Floats:
     return rng.random(len(rates)) / rates
 
 
-def probabilities(rates: Floats, next_turn: float) -> Floats:
+def probabilities(rates: Floats, next_turn: Floats | float) -> Floats:
     """Of being among those drawn, given the turn of the first that was not; infinite if all were."""
     return np.asarray(np.minimum(1, rates * next_turn))

@@ -38,6 +38,7 @@ class Sample:
         rows: Of `pool`, as far as they have been drawn, in that order.
         probabilities: Each one's, of being among them.
         answers: Each one's, if it has any. While readers disagree, the first opinion stands.
+        overdue: How many patches of later slides must be read before those are in the sample in their full share.
     """
 
     def __init__(self, state: ProjectState, snapshot: Snapshot, split: Split) -> None:
@@ -49,15 +50,20 @@ class Sample:
         self.split, self.pool, self._project, self._cases = split, pool, snapshot.project, snapshot.pools.cases
         own = snapshot.labels_of(split)
         self.labels = replace(own, live=[event for event in own.live if not event.suggested])
-        rates, turns = _enrolled(state, snapshot, pool)
+        rates, turns, draws = _enrolled(state, snapshot, pool)
         order = np.argsort(turns, kind="stable")
         by_row = dict(zip(pool.rows(list(self.labels.agreed)).tolist(), _opinions(self.labels), strict=True))
         self._waiting = order[~np.isin(order, list(by_row))]
         queued = pool.rows([event.patch for event in self.labels.live if event.purpose in HELD_OUT])
-        reached = turns[queued[queued >= 0]].max(initial=-1)
-        next_turn = turns[self._waiting][turns[self._waiting] > reached].min(initial=np.inf)
-        self.rows: Integers = order[turns[order] < next_turn]
-        self.probabilities = priorities.probabilities(rates[self.rows].astype(np.float64), next_turn)
+        reached, waiting, queued = np.full(draws.max() + 1, -1.0), self._waiting, queued[queued >= 0]
+        np.maximum.at(reached, draws[queued], turns[queued])
+        ends = np.full(len(reached), turns[waiting][turns[waiting] > reached.max()].min(initial=np.inf), np.float64)
+        # Slides that came later count only as far as the queue has caught up with them.
+        behind = waiting[turns[waiting] > reached[draws[waiting]]]
+        self.overdue = int(np.count_nonzero(turns[behind] < ends[0]))
+        np.minimum.at(ends, draws[behind], turns[behind])
+        self.rows: Integers = order[turns[order] < ends[draws[order]]]
+        self.probabilities = priorities.probabilities(rates[self.rows].astype(np.float64), ends[draws[self.rows]])
         self.answers: list[Answer | None] = [by_row.get(row) for row in self.rows.tolist()]
 
     @property
@@ -95,28 +101,30 @@ def _opinions(given: Labels) -> list[Answer]:
     return [opinions[patch][0] if answer is None else answer for patch, answer in given.agreed.items()]
 
 
-def _enrolled(state: ProjectState, snapshot: Snapshot, pool: Pool) -> tuple[Floats, Floats]:
-    """Each row's rate and turn. They are drawn when a patch is first met, and kept for good."""
+def _enrolled(state: ProjectState, snapshot: Snapshot, pool: Pool) -> tuple[Floats, Floats, Integers]:
+    """Each row's rate and turn, and the number of their draw. A patch gets them when it is first met, for good."""
     workspace, project = state.workspace, snapshot.project
     rates, turns = np.zeros((2, len(pool)), np.float32)
+    draws = np.zeros(len(pool), np.int64)
     with state.locks.sampling:
         with workspace.database.read() as connection:
             stored = connection.scalars(sa.select(schema.draws.c.key).filter_by(project_id=project.id)).all()
-        for draw in (read_arrays(workspace.store, key) for key in stored):
+        for number, draw in enumerate(read_arrays(workspace.store, key) for key in stored):
             rows = pool.rows_of_keys(draw["patches"].view(np.uint64))
             rates[rows[rows >= 0]], turns[rows[rows >= 0]] = draw["rates"][rows >= 0], draw["turns"][rows >= 0]
+            draws[rows[rows >= 0]] = number
         if len(new := np.flatnonzero(rates == 0)):
             cases = snapshot.pools.cases.numbers(pool.table.image_ids)[pool.table.parts[new]]
             rates[new] = priorities.rates(
                 cases, _guesses(state, snapshot, pool, new), pool.flags[new] @ snapshot.distrusted
             )
             turns[new] = priorities.turns(rates[new], np.random.default_rng(project.seed_for(len(stored), "sample")))
-            key = f"projects/{project.id}/draws/{len(stored)}.safetensors"
+            draws[new], key = len(stored), f"projects/{project.id}/draws/{len(stored)}.safetensors"
             draw = {"patches": pool.keys[new].view(np.int64), "rates": rates[new], "turns": turns[new]}
             write_arrays(workspace.store, key, draw)
             with workspace.database.write() as connection:
                 connection.execute(schema.draws.insert().values(project_id=project.id, key=key))
-    return rates, turns
+    return rates, turns, draws
 
 
 def _guesses(state: ProjectState, snapshot: Snapshot, pool: Pool, rows: Integers) -> Integers:

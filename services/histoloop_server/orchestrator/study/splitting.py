@@ -81,7 +81,7 @@ def hold_out(
     projects.update(connection, project.id, cases_by=cases_by)
     after = Cases(connection, project.id)
     if after.assigned != before.assigned:
-        projects.touch_pool(connection, project.id)
+        projects.touch_split(connection, project.id)
     answered = (patch.image_id for patch in labels.read(connection, project.id).agreed)
     return sum(before.split(image_id) == "training" != after.split(image_id) for image_id in answered)
 
@@ -116,7 +116,8 @@ def _slides(connection: sa.Connection, project: Project, cases_by: str) -> list[
 def _named(slides: Sequence[_Slide], choice: Choice, splits: Mapping[str, Split], split: Split) -> set[str]:
     (cells,) = columns.chosen([slide.row for slide in slides], [choice.column], ()).values()
     present, wanted = [case_key("", cell) for cell in cells], {case_key("", value): value for value in choice.values}
-    if missing := [value for key, value in wanted.items() if key not in present] if wanted else [""]:
+    known = set(present)
+    if missing := [value for key, value in wanted.items() if key not in known] if wanted else [""]:
         some = ", ".join(sorted(set(cells) - {""})[:10])
         raise InvalidInput(f"No slide has the {choice.column} {missing[0]!r}. The manifest has, among others: {some}.")
     found = {slide.case for slide, cell in zip(slides, present, strict=True) if cell in wanted}

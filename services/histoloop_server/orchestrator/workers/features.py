@@ -1,6 +1,6 @@
 """Calls to the features service."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from histoloop.transport.link import LONG_TIMEOUT_S
@@ -18,26 +18,25 @@ from histoloop_server.serving.files import pack_file, unpack_file
 class Features(Worker[FeaturesServiceStub]):
     """Where a method gives failures, they are each file's cause by its position."""
 
-    def __init__(self, workspace: Path) -> None:
-        super().__init__("features", FeaturesServiceStub, workspace)
+    def __init__(self, workspace: Path, epoch: Callable[[], str]) -> None:
+        super().__init__("features", FeaturesServiceStub, workspace, epoch)
 
-    def device(self) -> str:
-        return self._link.call(lambda api: api.GetFeaturesDevice, pb.GetFeaturesDeviceRequest()).device
-
-    def prepare_encoder(self, choice: EncoderChoice) -> Encoder:
-        request = pb.PrepareEncoderRequest(choice=choice)
-        return self._link.call(lambda api: api.PrepareEncoder, request, LONG_TIMEOUT_S).encoder
+    def prepare_encoder(self, choice: EncoderChoice, members: str) -> Encoder:
+        request = pb.PrepareEncoderRequest(choice=choice, members=members)
+        return self._call(lambda api: api.PrepareEncoder, request, LONG_TIMEOUT_S).encoder
 
     def adopt_encoder(self, folder_key: str) -> Encoder:
-        return self._link.call(lambda api: api.AdoptEncoder, pb.AdoptEncoderRequest(folder_key=folder_key)).encoder
+        return self._call(lambda api: api.AdoptEncoder, pb.AdoptEncoderRequest(folder_key=folder_key)).encoder
 
     def export_encoder(self, encoder_id: str, graph_key: str) -> None:
         request = pb.ExportEncoderRequest(encoder_id=encoder_id, graph_key=graph_key)
-        self._link.call(lambda api: api.ExportEncoder, request)
+        self._call(lambda api: api.ExportEncoder, request)
 
-    def probe(self, paths: Sequence[str]) -> list[ImageFile | str]:
+    def probe(self, paths: Sequence[str], members: Sequence[str]) -> list[ImageFile | str]:
         """Each file, or why it cannot be read."""
-        reply = self._link.call(lambda api: api.ProbeFiles, pb.ProbeFilesRequest(paths=paths))
+        reply = self._call(
+            lambda api: api.ProbeFiles, pb.ProbeFilesRequest(paths=paths, members=members), share_of=paths[0]
+        )
         failures = _failures(reply.failures)
         return [failures.get(index) or unpack_file(file) for index, file in enumerate(reply.files)]
 
@@ -51,7 +50,7 @@ class Features(Worker[FeaturesServiceStub]):
             plan_key=cut.plan_key(file, region_key),
             overview_key=overview_key(file.id),
         )
-        return unpack(self._link.call(lambda api: api.PlanSlide, request, LONG_TIMEOUT_S).rectangles)
+        return unpack(self._call(lambda api: api.PlanSlide, request, LONG_TIMEOUT_S, file.path).rectangles)
 
     def embed(self, regions: Sequence[Regions], turned: Mask, cut: Cut, shard_key: str) -> Integers | dict[int, str]:
         """The patches' quality scores, or else the failures."""
@@ -62,30 +61,30 @@ class Features(Worker[FeaturesServiceStub]):
             shard_key=shard_key,
             turned=pack(turned.view("u1")),
         )
-        reply = self._link.call(lambda api: api.EmbedShard, request, LONG_TIMEOUT_S)
+        reply = self._call(lambda api: api.EmbedShard, request, LONG_TIMEOUT_S, regions[0].file.path)
         return _failures(reply.failures) or unpack(reply.quality)
 
     def cut_patches(self, regions: Sequence[Regions], patch_size_px: int) -> tuple[Sequence[bytes], dict[int, str]]:
         request = pb.CutPatchesRequest(regions=_packed(regions), patch_size_px=patch_size_px)
-        reply = self._link.call(lambda api: api.CutPatches, request)
+        reply = self._call(lambda api: api.CutPatches, request)
         return reply.pngs, _failures(reply.failures)
 
     def cut_arrays(
         self, regions: Sequence[Regions], patch_size_px: int, side_px: int
     ) -> tuple[Sequence[Pixels], dict[int, str]]:
         request = pb.CutPatchesRequest(regions=_packed(regions), patch_size_px=patch_size_px, side_px=side_px)
-        reply = self._link.call(lambda api: api.CutPatches, request)
+        reply = self._call(lambda api: api.CutPatches, request)
         return [] if reply.failures else list(unpack(reply.patches)), _failures(reply.failures)
 
     def draw_region(self, file: ImageFile, rectangle: Sequence[int], size_px: tuple[int, int]) -> bytes:
         request = pb.DrawRegionRequest(
             file=pack_file(file), rectangle=rectangle, width_px=size_px[0], height_px=size_px[1]
         )
-        return self._link.call(lambda api: api.DrawRegion, request).jpeg
+        return self._call(lambda api: api.DrawRegion, request).jpeg
 
     def embed_pictures(self, encoder_id: str, pictures: Pixels) -> Floats:
         request = pb.EmbedPicturesRequest(encoder_id=encoder_id, pictures=pack(pictures))
-        return unpack(self._link.call(lambda api: api.EmbedPictures, request, LONG_TIMEOUT_S).embeddings)
+        return unpack(self._call(lambda api: api.EmbedPictures, request, LONG_TIMEOUT_S).embeddings)
 
 
 def overview_key(image_id: str) -> str:

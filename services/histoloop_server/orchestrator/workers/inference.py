@@ -1,7 +1,7 @@
 """Calls to the inference service."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -20,11 +20,8 @@ from histoloop_server.serving.points import pack_points
 
 
 class Inference(Worker[InferenceServiceStub]):
-    def __init__(self, workspace: Path) -> None:
-        super().__init__("inference", InferenceServiceStub, workspace)
-
-    def device(self) -> str:
-        return self._link.call(lambda api: api.GetInferenceDevice, pb.GetInferenceDeviceRequest()).device
+    def __init__(self, workspace: Path, epoch: Callable[[], str]) -> None:
+        super().__init__("inference", InferenceServiceStub, workspace, epoch)
 
     def fit(
         self,
@@ -47,11 +44,11 @@ class Inference(Worker[InferenceServiceStub]):
             seed=seed,
             head_key=head_key,
         )
-        self._link.call(lambda api: api.FitHead, request)
+        self._call(lambda api: api.FitHead, request)
 
     def score(self, head_key: str, points: Points, class_count: int, names: Sequence[str]) -> dict[str, Floats]:
         request = pb.ScoreRequest(head_key=head_key, points=pack_points(points), class_count=class_count, names=names)
-        return {name: unpack(values) for name, values in self._link.call(lambda api: api.Score, request).scores.items()}
+        return {name: unpack(values) for name, values in self._call(lambda api: api.Score, request).scores.items()}
 
     def discriminate(
         self, labelled: Floats, unlabelled: Floats, queries: Floats, schedule: Schedule, weights: Floats, seed: int
@@ -65,44 +62,44 @@ class Inference(Worker[InferenceServiceStub]):
             weights=pack(weights),
             seed=seed,
         )
-        reply = self._link.call(lambda api: api.Discriminate, request)
+        reply = self._call(lambda api: api.Discriminate, request)
         return unpack(reply.logits), unpack(reply.weights)
 
     def check_classifier(self, recipe: ClassifierRecipe) -> None:
         request = pb.CheckClassifierRequest(recipe_json=json.dumps(vars(recipe)))
-        self._link.call(lambda api: api.CheckClassifier, request, LONG_TIMEOUT_S)
+        self._call(lambda api: api.CheckClassifier, request, LONG_TIMEOUT_S)
 
     def train_classifier(self, training: Training) -> int:
         request = pb.TrainClassifierRequest(training=training)
-        return self._link.call(lambda api: api.TrainClassifier, request, LONG_TIMEOUT_S).next_step
+        return self._call(lambda api: api.TrainClassifier, request, LONG_TIMEOUT_S).next_step
 
     def draw_head(self, classifier: TrainedNetwork, head_key: str) -> None:
-        self._link.call(lambda api: api.DrawHead, pb.DrawHeadRequest(classifier=classifier, head_key=head_key))
+        self._call(lambda api: api.DrawHead, pb.DrawHeadRequest(classifier=classifier, head_key=head_key))
 
     def extract(self, classifier: TrainedNetwork, patches: Pixels) -> Floats:
         request = pb.ExtractRequest(classifier=classifier, patches=pack(patches))
-        return unpack(self._link.call(lambda api: api.Extract, request, LONG_TIMEOUT_S).features)
+        return unpack(self._call(lambda api: api.Extract, request, LONG_TIMEOUT_S).features)
 
     def cross_validate(self, vectors: Floats, labels: Integers, class_count: int) -> Floats:
         request = pb.CrossValidateRequest(
             vectors=pack(vectors), labels=pack(labels.astype(np.int32)), class_count=class_count
         )
-        return unpack(self._link.call(lambda api: api.CrossValidate, request).probabilities)
+        return unpack(self._call(lambda api: api.CrossValidate, request).probabilities)
 
     def lay_out(self, vectors: Floats, places_key: str) -> Floats:
         request = pb.LayOutRequest(vectors=pack(vectors), places_key=places_key)
-        return unpack(self._link.call(lambda api: api.LayOut, request).places)
+        return unpack(self._call(lambda api: api.LayOut, request).places)
 
     def fit_slide_model(self, features: Floats, labels: Integers, cases: Integers) -> tuple[Floats, Floats]:
         """Its weights, and the cross-validated probabilities."""
         request = pb.FitSlideModelRequest(
             features=pack(features), labels=pack(labels.astype(np.int32)), cases=pack(cases.astype(np.int32))
         )
-        reply = self._link.call(lambda api: api.FitSlideModel, request)
+        reply = self._call(lambda api: api.FitSlideModel, request)
         return unpack(reply.weights), unpack(reply.probabilities)
 
     def export_head(self, head_key: str, class_count: int, classifier: TrainedNetwork | None, graph_key: str) -> None:
         request = pb.ExportHeadRequest(
             head_key=head_key, class_count=class_count, classifier=classifier, graph_key=graph_key
         )
-        self._link.call(lambda api: api.ExportHead, request)
+        self._call(lambda api: api.ExportHead, request)

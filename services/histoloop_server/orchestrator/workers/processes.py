@@ -4,31 +4,45 @@ import os
 import secrets
 import subprocess
 import threading
+from collections.abc import Callable
 from pathlib import Path
+from typing import Generic
 
 import grpc
-from grpc_health.v1 import health_pb2, health_pb2_grpc
 
-from histoloop.errors import SetupError, Unavailable
-from histoloop.transport.embedded import SERVER_COMMAND, last_words
-from histoloop.transport.link import Endpoint
-from histoloop_server.cores import usable_cores
-from histoloop_server.serving.worker import TOKEN_VARIABLE
-
-
-def locate(service: str, workspace: Path) -> "ChildWorker | RemoteWorker":
-    address = os.environ.get(f"HISTOLOOP_{service.upper()}_ADDRESS")
-    return RemoteWorker(service, address) if address else ChildWorker(service, workspace)
+from histoloop.errors import Outage, SetupError
+from histoloop.transport.embedded import SERVER_COMMAND, WORKER_MEMORY, last_words
+from histoloop.transport.link import Endpoint, Link, Request, Response, Stub
+from histoloop.v1.worker_pb2 import ForgetRequest
+from histoloop_server.observing import logs, stages
+from histoloop_server.orchestrator.workers.stubs import Stubs
 
 
-class ChildWorker:
-    def __init__(self, service: str, workspace: Path) -> None:
-        self._service = service
-        self._workspace = workspace
+class ChildWorker(Generic[Stub]):
+    count = 1
+
+    def __init__(
+        self, service: str, workspace: Path, stubs: Callable[[grpc.Channel], Stubs[Stub]], epoch: Callable[[], str]
+    ) -> None:
+        self._service, self._workspace, self._epoch = service, workspace, epoch
         self._token = secrets.token_urlsafe(32)
         self._lock = threading.Lock()
         self._process: subprocess.Popen[str] | None = None
         self._stopped = False
+        self._link = Link(f"{service} service", stubs, self._reach)
+
+    def call(
+        self,
+        method: Callable[[Stubs[Stub]], "grpc.UnaryUnaryMultiCallable[Request, Response]"],
+        request: Request,
+        timeout_s: float,
+        share_of: str,
+    ) -> Response:
+        return self._link.call(method, request, timeout_s, stages.outgoing())
+
+    def forget(self) -> None:
+        if self._process:
+            self._link.call(lambda api: api.common.Forget, ForgetRequest(epoch=self._epoch()))
 
     def launch(self) -> None:
         """Let the process load while the caller does something else."""
@@ -36,10 +50,10 @@ class ChildWorker:
             if self._process is None and not self._stopped:
                 self._process = self._spawn()
 
-    def reach(self) -> tuple[Endpoint, grpc.Channel]:
+    def _reach(self) -> tuple[Endpoint, grpc.Channel]:
         with self._lock:
             if self._stopped:
-                raise Unavailable("The server is shutting down.")
+                raise Outage("The server is shutting down.")
             # A process whose address has been read is the one that has just stopped answering.
             if self._process is None or self._process.stdout is None or self._process.stdout.closed:
                 self._kill()
@@ -68,42 +82,11 @@ class ChildWorker:
             self._process.wait()
 
     def _spawn(self) -> "subprocess.Popen[str]":
-        # Only the outliers service multiplies matrices large enough to share among cores. Idle threads
-        # must sleep and not spin, as the services take turns on the same cores.
-        threads = str(usable_cores() if self._service == "outliers" else 1)
-        limits = {"OMP_NUM_THREADS": threads, "OPENBLAS_NUM_THREADS": threads, "MKL_NUM_THREADS": threads}
-        limits |= {"OMP_WAIT_POLICY": "PASSIVE", "OPENBLAS_THREAD_TIMEOUT": "16"}
-        # glibc would hand every patch's buffers back to the kernel, and fault them in again for the next.
-        limits |= {"MALLOC_MMAP_THRESHOLD_": str(16 << 20), "MALLOC_TRIM_THRESHOLD_": str(64 << 20)}
         return subprocess.Popen(
-            [*SERVER_COMMAND, self._service, "--workspace", self._workspace, "--exit-with-parent"],
+            [*SERVER_COMMAND, self._service, "--workspace", self._workspace, "--embedded"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
+            stderr=logs.descriptor(),
             text=True,
-            env={**os.environ, **limits, TOKEN_VARIABLE: self._token},
+            env={**os.environ, **WORKER_MEMORY, "HISTOLOOP_WORKER_TOKEN": self._token},
         )
-
-
-class RemoteWorker:
-    """One that `histoloop serve SERVICE` runs."""
-
-    def __init__(self, service: str, address: str) -> None:
-        self._service = service
-        self._endpoint = Endpoint(address, os.environ.get(TOKEN_VARIABLE, ""))
-
-    def launch(self) -> None:
-        """Someone else starts it."""
-
-    def reach(self) -> tuple[Endpoint, grpc.Channel]:
-        channel = self._endpoint.open()
-        try:
-            health_pb2_grpc.HealthStub(channel).Check(health_pb2.HealthCheckRequest(), timeout=30, wait_for_ready=True)
-        except grpc.RpcError as error:
-            raise SetupError(
-                f"No {self._service} service answers at {self._endpoint.address}. Start it with "
-                f"`histoloop serve {self._service}`."
-            ) from error
-        return self._endpoint, channel
-
-    def stop(self) -> None:
-        """Someone else stops it."""

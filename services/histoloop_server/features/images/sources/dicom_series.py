@@ -43,7 +43,7 @@ def pyramid(path: Path) -> list[list[Instance]]:
     own = _instance(path)
     if not (own.width or own.is_photograph):
         raise UnreadableFile("It is DICOM, but not a whole-slide image. If it holds annotations, import it as labels.")
-    others = [other for other in _folder(path.parent, path.parent.stat().st_mtime_ns) if other.path != path]
+    others = [other for other in instances_in(path.parent, path.parent.stat().st_mtime_ns) if other.path != path]
     series = [own, *(other for other in others if other.series == own.series and own.series)]
     volumes = [each for each in series if each.width and not each.is_photograph]
     if not volumes:
@@ -77,7 +77,7 @@ def _same_area(a: Instance, b: Instance) -> bool:
 
 
 @lru_cache(maxsize=8)
-def _folder(folder: Path, modified_ns: int) -> list[Instance]:
+def instances_in(folder: Path, modified_ns: int) -> list[Instance]:
     found = []
     for name in sorted(os.listdir(folder)):  # noqa: PTH208
         # A damaged neighbour is reported when its own turn comes.

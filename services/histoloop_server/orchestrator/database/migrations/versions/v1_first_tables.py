@@ -9,6 +9,40 @@ down_revision = None
 
 def upgrade() -> None:
     op.create_table(
+        "audit_events",
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("time", sa.Double(), nullable=False),
+        sa.Column("who", sa.Text(), nullable=False),
+        sa.Column("scope_id", sa.Text(), nullable=False),
+        sa.Column("project", sa.Text(), nullable=False),
+        sa.Column("action", sa.Text(), nullable=False),
+        sa.Column("method", sa.Text(), nullable=False),
+        sa.Column("allowed", sa.Boolean(), nullable=False),
+        sa.Column("subject", sa.Text(), nullable=False),
+        sa.Column("request_id", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index(op.f("ix_audit_events_scope_id"), "audit_events", ["scope_id"], unique=False)
+    op.create_table(
+        "erasures",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("project_ids", sa.JSON(), nullable=False),
+        sa.Column("report", sa.JSON(), nullable=False),
+        sa.Column("is_swept", sa.Boolean(), nullable=False),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_table(
+        "grants",
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("project_id", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("role", sa.Text(), nullable=False),
+        sa.Column("is_group", sa.Boolean(), nullable=False),
+        sa.Column("expires_at", sa.Double(), nullable=True),
+        sa.PrimaryKeyConstraint("key"),
+    )
+    op.create_table(
         "parts",
         sa.Column("image_id", sa.Text(), nullable=False),
         sa.Column("cut_id", sa.Text(), nullable=False),
@@ -36,6 +70,7 @@ def upgrade() -> None:
         sa.Column("order", sa.JSON(), nullable=False),
         sa.Column("cases_by", sa.Text(), nullable=False),
         sa.Column("pool_version", sa.Integer(), nullable=False),
+        sa.Column("split_version", sa.Integer(), nullable=False),
         sa.Column("created_at", sa.Double(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
         sa.UniqueConstraint("name"),
@@ -104,8 +139,8 @@ def upgrade() -> None:
     op.create_table(
         "images",
         sa.Column("project_id", sa.Text(), nullable=False),
-        sa.Column("id", sa.Text(), nullable=False),
-        sa.Column("source", sa.Text(), nullable=False),
+        sa.Column("id", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=False),
+        sa.Column("source", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=False),
         sa.Column("path", sa.Text(), nullable=False),
         sa.Column("size_bytes", sa.BigInteger(), nullable=False),
         sa.Column("modified_ns", sa.BigInteger(), nullable=False),
@@ -119,6 +154,7 @@ def upgrade() -> None:
         sa.Column("bounds_width", sa.Integer(), nullable=False),
         sa.Column("bounds_height", sa.Integer(), nullable=False),
         sa.Column("dicom_json", sa.Text(), nullable=False),
+        sa.Column("members", sa.Text(), nullable=False),
         sa.Column("mpp_origin", sa.Text(), nullable=False),
         sa.Column("cut_id", sa.Text(), nullable=False),
         sa.Column("patches", sa.Integer(), nullable=False),
@@ -146,19 +182,6 @@ def upgrade() -> None:
             ["projects.id"],
         ),
         sa.PrimaryKeyConstraint("id"),
-    )
-    op.create_table(
-        "invitations",
-        sa.Column("token_hash", sa.Text(), nullable=False),
-        sa.Column("project_id", sa.Text(), nullable=False),
-        sa.Column("name", sa.Text(), nullable=False),
-        sa.Column("is_owner", sa.Boolean(), nullable=False),
-        sa.Column("expires_at", sa.Double(), nullable=False),
-        sa.ForeignKeyConstraint(
-            ["project_id"],
-            ["projects.id"],
-        ),
-        sa.PrimaryKeyConstraint("token_hash"),
     )
     op.create_table(
         "jobs",
@@ -233,7 +256,7 @@ def upgrade() -> None:
     op.create_table(
         "manifest_rows",
         sa.Column("project_id", sa.Text(), nullable=False),
-        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("key", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=False),
         sa.Column("slide", sa.Text(), nullable=False),
         sa.Column("patient", sa.Text(), nullable=False),
         sa.Column("site", sa.Text(), nullable=False),
@@ -299,6 +322,7 @@ def upgrade() -> None:
         sa.Column("mpp_origin", sa.Text(), nullable=False),
         sa.Column("region_key", sa.Text(), nullable=False),
         sa.Column("row_key", sa.Text(), nullable=False),
+        sa.Column("members", sa.Text(), nullable=False),
         sa.Column("outcome", sa.Text(), nullable=False),
         sa.Column("message", sa.Text(), nullable=False),
         sa.Column("patches", sa.Integer(), nullable=False),
