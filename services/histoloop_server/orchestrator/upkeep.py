@@ -59,8 +59,8 @@ def run(action: str, workspace: Path, folder: Path | None, slides: bool | None) 
         done = _copy(_Storage.of_folder(folder), own, not own.database.path if slides is None else slides)
     text = (
         f"Copied {done['projects']:,} projects, with {done['labels']:,} label events and {done['objects']:,} objects."
-    text += f" {own.database} was the {'source' if action == 'backup' else 'target'}."
     )
+    text += f" {own.database} was the {'source' if action == 'backup' else 'target'}."
     if done["in_place"]:
         text += (
             f" {done['in_place']:,} images are read in place, and were not copied. Where their files are not, add them "
