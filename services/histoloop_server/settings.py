@@ -7,7 +7,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from histoloop.errors import SetupError
-from histoloop.transport.link import is_loopback
+from histoloop.hosts import is_loopback
 
 SHORTEST_SECRET = 32
 

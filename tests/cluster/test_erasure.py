@@ -155,3 +155,34 @@ def test_an_erasure_waits_for_no_job_and_finds_a_slide_that_has_no_patient(new_p
     job.wait()
     assert hl.erase(str(slide), dry_run=False).files == [str(slide)]
     assert (project.status().patches, slide.exists()) == (0, True)
+
+
+@pytest.mark.filterwarnings("ignore::histoloop.InputWarning")
+def test_an_erasure_spares_a_namesake_and_reaches_copied_models_and_deleted_projects(encoder, tmp_path):
+    manifest = made.write_cohort(tmp_path, 3, seed=4)
+    (other := tmp_path / "other").mkdir()
+    namesake = made.write_slide(other / "P400-0.svs", made.striped_slide(seed=77))
+    (tmp_path / "other.csv").write_text("slide,patient\nP400-0,someone else")
+    with histoloop.connect(tmp_path / "work") as hl:
+        first, second = (hl.create_project(name, made.CLASSES, encoder=encoder, patch_size=32) for name in "ab")
+        first.add(tmp_path / "slides", manifest=manifest).wait()
+        first.label(made.cohort_answers(first, first.next_batch(30)))
+        second.add(namesake, manifest=tmp_path / "other.csv").wait()
+        (model := first.freeze("v1")).predict(other).wait()
+        (unfinished := model.predict([tmp_path / "slides/P401-0.svs", tmp_path / "absent.svs"])).wait()
+        hl.import_model(model.save(tmp_path / "v1.histoloop"), project="copy")
+        folders = set((tmp_path / "work").glob("objects/projects/*/models/*"))
+
+        assert str(namesake) not in hl.erase("P400", dry_run=False, named_in="a").files
+        assert len(second.images()) == 1
+        assert not any(folder.exists() for folder in folders)
+        with pytest.raises(histoloop.InvalidInput, match="changed by an erasure"):
+            unfinished.resume()
+
+        image_id = next(image.id for image in first.images() if image.patient == "P402")
+        hl.delete_project("a")
+        for dry_run, message in ((True, "Any erasure deletes them"), (False, "have been deleted")):
+            assert (tmp_path / "work/objects/images" / image_id).exists()
+            with pytest.raises(histoloop.NotFound, match=message):
+                hl.erase("P402", dry_run=dry_run)
+        assert not (tmp_path / "work/objects/images" / image_id).exists()

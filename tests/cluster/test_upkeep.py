@@ -72,8 +72,28 @@ def test_a_backup_of_a_folder_in_use_says_which_slides_it_lacks_or_takes_them_al
     assert "1 images are read in place" in capsys.readouterr().out
     assert main(["backup", str(tmp_path / "backup"), "--slides", "--workspace", str(workspace)]) == 0
     slide.unlink()
+    assert main(["backup", str(tmp_path / "backup"), "--workspace", str(workspace)]) == 0
     with histoloop.connect(tmp_path / "backup") as hl:
         assert hl.project(project.name).next_batch(1)[0].image().size == (32, 32)
+
+
+def test_a_backup_is_safe_from_an_emptied_source_restores_into_it_and_tells_of_lost_objects(
+    encoder, tiles, tmp_path, capsys
+):
+    def run(action, workspace="work"):
+        return main(
+            [action, str(tmp_path / "backup"), "--workspace", str(tmp_path / workspace)]
+        ), capsys.readouterr().err
+
+    with histoloop.connect(tmp_path / "work") as hl:
+        hl.create_project("lost", made.CLASSES, encoder=encoder, patch_size=32).add(tiles[0]).wait()
+        assert run("backup") == (0, "")
+        hl.delete_project("lost")
+        assert "has none of the projects" in run("backup")[1]
+        assert run("restore") == (0, "")
+        assert hl.project("lost").status().patches == 120
+    shutil.rmtree(tmp_path / "backup/objects/tiles")
+    assert "objects that the database refers to are missing" in run("restore", "other")[1]
 
 
 @pytest.mark.slow

@@ -12,7 +12,7 @@ import uvicorn
 import histoloop
 from histoloop.cli.label import LOGIN_VARIABLE
 from histoloop.errors import SetupError
-from histoloop.transport.link import is_loopback
+from histoloop.hosts import is_loopback
 from histoloop_server import settings
 from histoloop_server.gateway.app import create_app
 from histoloop_server.observing.monitor import Monitor

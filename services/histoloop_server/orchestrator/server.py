@@ -13,7 +13,7 @@ from histoloop_server import settings
 from histoloop_server.observing import logs
 from histoloop_server.observing.monitor import Monitor
 from histoloop_server.orchestrator import leases, roots
-from histoloop_server.orchestrator.access.caller import ALL_PROJECTS, Caller
+from histoloop_server.orchestrator.access.caller import ALL_PROJECTS, GATEWAY, OWNER, Caller
 from histoloop_server.orchestrator.access.gate import AccessGate
 from histoloop_server.orchestrator.erasure.sweep import finish_erasures
 from histoloop_server.orchestrator.jobs.runner import Jobs
@@ -24,8 +24,6 @@ from histoloop_server.orchestrator.workspace import Workspace
 from histoloop_server.patience import patiently
 from histoloop_server.serving.server import Server
 from histoloop_server.settings import Listening
-
-_OWNER = "owner"
 
 
 def serve(
@@ -39,7 +37,7 @@ def serve(
     callers = {} if is_embedded else _fixed_callers(listening)
     # Whoever can read the folder may do anything anyway, so its clients attach as they would to their own server.
     if is_shared := not (listening.tls or settings.text("DATABASE_URL")):
-        callers[own_token := secrets.token_urlsafe(32)] = Caller(_OWNER, {ALL_PROJECTS: "admin"}, owns_machine=True)
+        callers[own_token := secrets.token_urlsafe(32)] = Caller(OWNER, {ALL_PROJECTS: "admin"}, owns_machine=True)
     elif not callers:
         settings.required("TOKEN", "the first admin's token")
     workspace = Workspace(folder)
@@ -78,5 +76,5 @@ def _fixed_callers(listening: Listening) -> dict[str, Caller]:
     """The gateway's token only lets it attach. It makes every other call with a reader's own."""
     roots.roots_of("")
     gateway = listening.secret("GATEWAY_TOKEN") if settings.text("GATEWAY_TOKEN") else ""
-    callers = {listening.secret("TOKEN"): Caller(_OWNER, {ALL_PROJECTS: "admin"}), gateway: Caller("gateway", {})}
+    callers = {listening.secret("TOKEN"): Caller(OWNER, {ALL_PROJECTS: "admin"}), gateway: Caller(GATEWAY, {})}
     return {token: caller for token, caller in callers.items() if token}

@@ -17,6 +17,7 @@ from histoloop_server.orchestrator import uploads
 from histoloop_server.orchestrator.database import schema
 from histoloop_server.orchestrator.database.engine import Database
 from histoloop_server.orchestrator.fan_out import in_order
+from histoloop_server.orchestrator.frozen.predictor import Predictor
 from histoloop_server.orchestrator.workspace import open_storage
 from histoloop_server.storage.members import packed, unpacked
 from histoloop_server.storage.store import FolderStore, ObjectStore
@@ -24,6 +25,8 @@ from histoloop_server.storage.store import FolderStore, ObjectStore
 _MARK = "this-is-a-backup"
 _TOP_FOLDERS = ("encoders", "images", "projects", "tiles", "uploads")
 _AT_ONCE = 8
+# Of images, by their project's id and their own.
+_Members = dict[tuple[str, str], str]
 
 
 @dataclass(frozen=True)
@@ -51,12 +54,12 @@ def run(action: str, workspace: Path, folder: Path | None, slides: bool | None) 
     if (folder := folder.expanduser().absolute()).resolve() == workspace.resolve() and own.database.path:
         raise InvalidInput(f"{folder} is the workspace itself. Name another folder.")
     if action == "backup":
-        done = _back_up(own, folder, bool(slides))
+        done = _back_up(own, folder, slides)
     else:
         _check_workspace(folder)
         with own.database.read() as connection:
             _check_empty(own, connection)
-        done = _copy(_Storage.of_folder(folder), own, not own.database.path if slides is None else slides)
+        done = _copy(_Storage.of_folder(folder), own, not own.database.path if slides is None else slides, {})
     text = (
         f"Copied {done['projects']:,} projects, with {done['labels']:,} label events and {done['objects']:,} objects."
     )
@@ -65,6 +68,11 @@ def run(action: str, workspace: Path, folder: Path | None, slides: bool | None) 
         text += (
             f" {done['in_place']:,} images are read in place, and were not copied. Where their files are not, add them "
             "again; their labels are kept."
+        )
+    if done["missing"]:
+        raise NotFound(
+            f"{text} But {done['missing']:,} objects that the database refers to are missing from the source. If "
+            "something was being deleted, run this again; otherwise copy them in from an earlier backup's objects/."
         )
     return json.dumps([text, done])
 
@@ -81,19 +89,22 @@ def _check_empty(target: _Storage, connection: sa.Connection) -> None:
         )
 
 
-def _back_up(source: _Storage, folder: Path, slides: bool) -> dict[str, int]:
+def _back_up(source: _Storage, folder: Path, slides: bool | None) -> dict[str, int]:
     """The database is swapped in last, so an interrupted backup leaves the one before it whole."""
     folder.mkdir(parents=True, exist_ok=True)
     if any(each.name != "lost+found" for each in folder.iterdir()) and not (folder / _MARK).exists():
         raise InvalidInput(f"{folder} is neither empty nor an earlier backup. Name a new folder.")
+    earlier = _earlier_members(source, folder) if (folder / DATABASE_FILE).exists() else {}
     (folder / _MARK).touch()
+    if slides is not None:
+        (folder / _MARK).write_text("with slides" * slides)
+    slides = bool((folder / _MARK).read_text())
     for old in folder.glob("unfinished.sqlite*"):
         old.unlink()
     target = _Storage(Database(unfinished := folder / "unfinished.sqlite"), FolderStore(folder / STORE_FOLDER))
-    done = _copy(source, target, slides)
+    done = _copy(source, target, slides, earlier)
     with target.database.read() as connection:
-        members = connection.scalars(sa.select(schema.images.c.members))
-        kept = source.keys() | {key for each in members for key in unpacked(each).values()}
+        kept = source.keys() | _referred_to(connection)
     target.database.close()
     for old in folder.glob(f"{DATABASE_FILE}-*"):
         old.unlink()
@@ -104,10 +115,38 @@ def _back_up(source: _Storage, folder: Path, slides: bool) -> dict[str, int]:
     return done
 
 
-def _copy(source: _Storage, target: _Storage, slides: bool) -> dict[str, int]:
+def _earlier_members(source: _Storage, folder: Path) -> _Members:
+    """Raises unless the backup is of that source."""
+    backup, ids = _Storage.of_folder(folder).database, sa.select(schema.projects.c.id)
+    with backup.read() as old, source.database.read() as new:
+        if (known := set(old.scalars(ids))) and known.isdisjoint(new.scalars(ids)):
+            raise InvalidInput(
+                f"{source.database} has none of the projects in {folder}, which updating would lose. Name a new folder."
+            )
+        members = {(row.project_id, row.id): row.members for row in old.execute(schema.images.select())}
+    backup.close()
+    return members
+
+
+def _referred_to(connection: sa.Connection) -> set[str]:
+    """The objects that cannot be made again from what the database holds."""
+    keys = {key for each in connection.scalars(sa.select(schema.images.c.members)) for key in unpacked(each).values()}
+    for column in (
+        schema.parts.c.shard_key,
+        schema.images.c.region_key,
+        schema.manifest_rows.c.region_key,
+        schema.draws.c.key,
+    ):
+        keys.update(connection.scalars(sa.select(column).distinct()))
+    for record in connection.scalars(sa.select(schema.frozen_models.c.predictor)):
+        keys.update(Predictor.from_record(record).objects().values())
+    return {key for key in keys if key and "://" not in key}
+
+
+def _copy(source: _Storage, target: _Storage, slides: bool, earlier: _Members) -> dict[str, int]:
     """Objects never change, so they are copied before the database is read, and any new ones again after."""
     _copy_objects(source, target)
-    copied = _copy_slides(source, target) if slides else {}
+    copied = _copy_slides(source, target, earlier) if slides else {}
     with source.database.read() as reading, target.database.write() as writing:
         _check_empty(target, writing)
         for table in schema.metadata.sorted_tables:
@@ -132,19 +171,20 @@ def _copy(source: _Storage, target: _Storage, slides: bool) -> dict[str, int]:
             name: writing.execute(sa.select(sa.func.count()).select_from(rows.subquery())).scalar_one()
             for name, rows in counts.items()
         }
-    return done | {"objects": objects}
+        missing = _referred_to(writing) - target.keys()
+    return done | {"objects": objects, "missing": len(missing)}
 
 
 def _copy_table(table: sa.Table, reading: sa.Connection, writing: sa.Connection) -> None:
     if table is schema.leases:
         return
-    # An empty workspace may have tokens, requests and an audit log of its own, which stay.
-    (key, *others), query = table.primary_key, table.select()
-    there = set() if others or table is schema.audit_events else set(writing.scalars(sa.select(key)))
+    # An empty workspace may have tokens, requests, embeddings and an audit log of its own, which stay.
+    key, query = list(table.primary_key), table.select()
+    there = {tuple(row) for row in writing.execute(sa.select(*key))}
     if table is schema.audit_events:
-        query = sa.select(*(column for column in table.c if column is not key)).order_by(key)
+        query = sa.select(*(column for column in table.c if not column.primary_key)).order_by(*key)
     for rows in reading.execute(query.execution_options(yield_per=500)).mappings().partitions():
-        if new := [dict(row) for row in rows if row.get(key.name) not in there]:
+        if new := [dict(row) for row in rows if tuple(row.get(column.name) for column in key) not in there]:
             writing.execute(table.insert(), new)
 
 
@@ -159,15 +199,15 @@ def _copy_objects(source: _Storage, target: _Storage) -> int:
     return len(keys)
 
 
-def _copy_slides(source: _Storage, target: _Storage) -> dict[tuple[str, str], str]:
-    """The members of those that are in place and unchanged, by their project's id and their own."""
+def _copy_slides(source: _Storage, target: _Storage, earlier: _Members) -> _Members:
+    """Those that are read in place. One that has changed or gone keeps its earlier copy."""
     tree = Tree()
 
     def copy(row: sa.Row[Any]) -> str:
         with suppress(FileNotFoundError, PermissionError):
             if ((state := Path(row.path).stat()).st_size, state.st_mtime_ns) == (row.size_bytes, row.modified_ns):
                 return packed({name: keep(row.project_id, Path(path)) for name, path in tree.members(row.path).items()})
-        return ""
+        return earlier.get((row.project_id, row.id), "")
 
     def keep(project_id: str, path: Path) -> str:
         with path.open("rb") as file:

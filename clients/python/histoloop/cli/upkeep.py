@@ -26,5 +26,5 @@ def run_upkeep(action: str, arguments: argparse.Namespace) -> options.Report:
         ]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     if done.returncode:
-        raise Error("".join(done.stderr.strip().splitlines()[-1:]))
+        raise Error(done.stderr.strip())
     return options.Report(*json.loads(done.stdout))

@@ -1,6 +1,5 @@
 """Calls to a gRPC server that may be restarted, on another port, at any time."""
 
-import ipaddress
 import itertools
 import os
 import threading
@@ -14,6 +13,7 @@ from urllib.parse import urlsplit
 import grpc
 
 from histoloop.errors import InvalidInput, Outage, Unavailable
+from histoloop.hosts import is_loopback
 from histoloop.transport.status import error_of
 
 Stub = TypeVar("Stub")
@@ -83,13 +83,6 @@ class Endpoint:
         if self.tls:
             return grpc.secure_channel(self.address, grpc.ssl_channel_credentials(self.authority), options)
         return grpc.insecure_channel(self.address, options)
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 class Link(Generic[Stub]):

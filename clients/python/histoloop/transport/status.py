@@ -39,7 +39,7 @@ def trailers_of(error: errors.Error) -> tuple[tuple[str, str], ...]:
 
 
 def error_of(failure: grpc.RpcError) -> errors.Error:
-    named = [each.value for each in failure.trailing_metadata() or () if each.key == _TRAILER]
+    named = [str(each.value) for each in failure.trailing_metadata() or () if each.key == _TRAILER]
     for kind in _NAMED:
         if kind.__name__ in named:
             return kind(failure.details())

@@ -11,7 +11,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from histoloop.errors import UnreadableFile
-from histoloop_server.features.images.sources import dicom_series, open_source
+from histoloop_server.features.images.sources import dicom_series, open_source, tiled
 from histoloop_server.features.images.sources.source import Source
 from histoloop_server.image_file import LARGEST_TILE_PX, ImageFile
 
@@ -61,6 +61,7 @@ def forget(image_id: str) -> None:
 def forget_all() -> None:
     with _opening:
         _open.clear()
+    tiled.cache.clear()
     for cache in (_probe, _digest, dicom_series.instances_in):
         cache.cache_clear()
 

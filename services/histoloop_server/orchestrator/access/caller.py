@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from histoloop.records import Role
 
 ROLES: tuple[Role, ...] = ("viewer", "annotator", "admin")
+OWNER, GATEWAY = "owner", "gateway"
 ALL_PROJECTS = ""
 
 

@@ -8,6 +8,7 @@ from dataclasses import asdict, replace
 import numpy as np
 import sqlalchemy as sa
 
+from histoloop.errors import NotFound
 from histoloop.records import Erasure
 from histoloop_server.orchestrator import projects
 from histoloop_server.orchestrator.database import schema
@@ -25,9 +26,18 @@ from histoloop_server.storage.tensors import read_arrays, write_arrays
 
 
 def erase(states: ProjectStates, jobs: Jobs, erasure_id: str, patient: str, named_in: str, dry_run: bool) -> Erasure:
-    workspace = states.workspace
+    workspace, unknown = (
+        states.workspace,
+        f"No manifest has a patient {patient!r}, and no image without a patient has that source.",
+    )
     if dry_run:
-        return _survey(workspace, patient, named_in)[0]
+        report, found, _ = _survey(workspace, patient, named_in)
+        if found.project_ids:
+            return report
+        with workspace.database.read() as connection:
+            left = _unused_images(connection)
+        advice = f" {len(left):,} images belong to no project any more. Any erasure deletes them."
+        raise NotFound(unknown + advice * bool(left))
     with jobs.none_running(), ExitStack() as held:
         with workspace.database.read() as connection:
             earlier = connection.scalar(sa.select(schema.erasures.c.report).filter_by(id=erasure_id))
@@ -41,17 +51,22 @@ def erase(states: ProjectStates, jobs: Jobs, erasure_id: str, patient: str, name
         pruned = [(each, frozen.without_patient(workspace, each, found)) for each in flagged]
         with workspace.database.read() as connection:
             gone = _unused_images(connection) | set(found.images)
+        if not (found.project_ids or gone):
+            raise NotFound(unknown)
         packs = _repacked(workspace, gone)
         with workspace.database.write() as connection:
             _delete_rows(connection, found, gone, packs)
             for old, new in pruned:
                 models.remove(connection, old.predictor)
                 models.add(connection, new)
-            record = {"project_ids": sorted(found.project_ids), "report": asdict(replace(report, files=[]))}
+            swept = (found.project_ids | {each.predictor.project.id for each in flagged}) - {""}
+            record = {"project_ids": sorted(swept), "report": asdict(replace(report, files=[]))}
             connection.execute(
                 schema.erasures.insert().values(id=erasure_id, **record, is_swept=False, created_at=time.time())
             )
         finish_erasures(states)
+    if not found.project_ids:
+        raise NotFound(f"{unknown} The {len(gone):,} images that belonged to no project have been deleted.")
     return report
 
 

@@ -7,7 +7,6 @@ from typing import TypeVar
 
 import sqlalchemy as sa
 
-from histoloop.errors import NotFound
 from histoloop.listing import file_name
 from histoloop_server.orchestrator import images, manifest, projects
 from histoloop_server.orchestrator.cases import case_key
@@ -27,6 +26,7 @@ class Traces:
     cuts: Each image's id and cut's, by the encoder's id.
     rows: With `cases`, their keys by the project's id.
     inputs: Their positions, by the job's id. A job whose paths name the patient may have none.
+    project_ids: With an empty one for jobs that have no project.
     """
 
     images: dict[str, list[Image]] = field(default_factory=lambda: defaultdict(list))
@@ -64,11 +64,19 @@ def find(connection: sa.Connection, store: ObjectStore, patient: str, named_in: 
             traces.rows[project_id] = {
                 key for key, row in rows.items() if row.patient and case_key("", row.patient) == case
             }
-    ids = {
+    pooled = [(project_id, image) for project_id in every for image in images.every(connection, project_id)]
+    predicted = [(job.project_id or "", item.image) for job, item in _inputs(connection) if item.image]
+    in_pools, in_jobs = (
+        {image.file.id for project_id, image in found if is_named(project_id, image.source, image, image.file.path)}
+        for found in (pooled, predicted)
+    )
+    # A file that was only predicted may just share its name with one of the patient's. Its own project knows better.
+    of_others = {
         image.file.id
-        for project_id, _, image in everywhere()
-        if is_named(project_id, image.source, image, image.file.path)
+        for project_id, image in pooled
+        if (row := row_of(project_id, image, image.file.path)) and row.patient and case_key("", row.patient) != case
     }
+    ids = in_pools | (in_jobs - of_others)
     for project_id, encoder_id, image in everywhere():
         if image.file.id in ids:
             traces.images[image.file.id].append(image)
@@ -86,9 +94,6 @@ def find(connection: sa.Connection, store: ObjectStore, patient: str, named_in: 
         if (positions := _named_inputs(connection, store, job, manifests[job.project_id or ""], traces)) is not None:
             traces.inputs[job.id] = positions
             traces.project_ids.add(job.project_id or "")
-    if not traces.project_ids:
-        raise NotFound(f"No manifest has a patient {patient!r}, and no image without a patient has that source.")
-    traces.project_ids.discard("")
     return traces
 
 
@@ -107,7 +112,8 @@ def _named_inputs(
     # A slide's photographs and other files have no image, and are said to belong to it.
     endings = tuple(f" {file_name(item.path or item.source)}." for item in own)
     own += [item for item in items if item.image is None and item.message.endswith(endings)]
-    given = [each.path for source in job.sources for each in (source, *listing.listed(store, source)) if each.path]
+    given = [source.path for source in job.sources if source.path]
+    given += [each.path for source in job.sources for each in listing.listed(store, source)]
     is_named = own or any(map(is_patients, given)) or any(image.source in job.error for image in known)
     return {item.position for item in own} if is_named else None
 

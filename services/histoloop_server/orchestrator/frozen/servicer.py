@@ -28,7 +28,8 @@ class ModelCalls(Calls):
             Wish(request.name, request.description, least),
         )
         try:
-            frozen = freeze(state, folder_id, wish, not request.allow_stale, while_wanted(context))
+            with self._jobs.housing_a_model():
+                frozen = freeze(state, folder_id, wish, not request.allow_stale, while_wanted(context))
         except Untrained:
             return pb.FreezeModelResponse(training=self._training(state))
         return pb.FreezeModelResponse(model=_card(frozen))
@@ -79,6 +80,7 @@ class ModelCalls(Calls):
 
     def Upload(self, request: pb.UploadRequest, context: Context) -> pb.UploadResponse:
         key = uploads.key_of(request.project and self._project(request.project).id, request.sha256)
+        self._jobs.note_upload()
         received = uploads.receive(self._workspace.store, key, request.size_bytes, request.offset, request.content)
         return pb.UploadResponse(received_bytes=received)
 
@@ -88,9 +90,10 @@ class ModelCalls(Calls):
         with self._database.read() as connection:
             frozen = records.by_folder(connection, folder_id)
         try:
-            frozen = frozen or archive.adopt(
-                self._workspace, uploads.path_of(store, key), folder_id, request.project, request.name
-            )
+            with self._jobs.housing_a_model():
+                frozen = frozen or archive.adopt(
+                    self._workspace, uploads.path_of(store, key), folder_id, request.project, request.name
+                )
         finally:
             store.delete(key)
         with self._database.read() as connection:

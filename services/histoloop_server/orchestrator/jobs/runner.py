@@ -24,6 +24,7 @@ from histoloop_server.storage.store import digest
 
 _RETRY_S = 1
 _TENDING_S = 2
+_UPLOAD_PAUSE_S = 60
 
 _log = logging.getLogger(__name__)
 
@@ -42,6 +43,9 @@ class Jobs:
         self._waiting_for: dict[str, str] = {}
         # Ends that the database could not take yet, each with its error.
         self._unrecorded: dict[Attempt, str] = {}
+        self._housing = 0
+        # Uploads that came before then may be for a job that is yet to be submitted.
+        self._uploading_until = 0.0
 
     def submit(
         self,
@@ -63,6 +67,7 @@ class Jobs:
                     if predictor:
                         predicting.pin(connection, job_id, predictor)
             self._begin(job_id)
+            self._uploading_until = 0
         return self.get(job_id)
 
     def train(self, request_id: str, snapshot: Snapshot, subject: str) -> Job:
@@ -99,6 +104,11 @@ class Jobs:
                 job = records.get(connection, job_id)
                 unfinished = job.state != "running" and (job.state != "succeeded" or job.files_failed > 0)
                 if unfinished and not is_repeat(connection, request_id):
+                    pinned = job.predictor and Predictor.from_record(job.predictor).model.key("head")
+                    if pinned and not self._workspace.store.exists(pinned):
+                        raise InvalidInput(
+                            f"The model of job {job_id} has been deleted, or changed by an erasure. Start another job."
+                        )
                     records.reopen(connection, job)
             self._begin(job_id)
         return self.get(job_id)
@@ -123,7 +133,24 @@ class Jobs:
                 raise InvalidInput(
                     f"Job {found[0]} is running, and may be reading the patient's slides. Wait for it, or cancel it."
                 )
+            if self._housing or time.monotonic() < self._uploading_until:
+                raise InvalidInput("Files are being uploaded, or a model frozen or imported. Try again in a minute.")
             yield
+
+    @contextlib.contextmanager
+    def housing_a_model(self) -> Iterator[None]:
+        """Work that is no job, and that `none_running` must not overlap either."""
+        with self._starting:
+            self._housing, self._uploading_until = self._housing + 1, 0
+        try:
+            yield
+        finally:
+            with self._starting:
+                self._housing -= 1
+
+    def note_upload(self) -> None:
+        with self._starting:
+            self._uploading_until = time.monotonic() + _UPLOAD_PAUSE_S
 
     def running(self) -> Sequence[str]:
         with self._database.read() as connection:

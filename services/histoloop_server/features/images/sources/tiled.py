@@ -67,8 +67,13 @@ class _Cache:
                     self._bytes -= self._tiles.popitem(last=False)[1].nbytes
         return tile
 
+    def clear(self) -> None:
+        with self._lock:
+            self._tiles.clear()
+            self._bytes = 0
 
-_cache = _Cache()
+
+cache = _Cache()
 
 
 class TiledSource(Source):
@@ -97,7 +102,7 @@ class TiledSource(Source):
         top, bottom = max(region.y, 0), min(region.y + region.height, stored.height)
         for row in range(top // stored.tile_height, -(-bottom // stored.tile_height) if top < bottom else 0):
             for column in range(left // stored.tile_width, -(-right // stored.tile_width) if left < right else 0):
-                if (tile := _cache.get(self._keys[level], stored.tile, column, row)) is not None:
+                if (tile := cache.get(self._keys[level], stored.tile, column, row)) is not None:
                     x, y = column * stored.tile_width, row * stored.tile_height
                     part = tile[max(top - y, 0) : bottom - y, max(left - x, 0) : right - x]
                     x, y = max(x, left) - region.x, max(y, top) - region.y
