@@ -28,11 +28,14 @@ browser: $(INSTALLED)
 		|| { apt-get update -qq && apt-get install -y -qq --no-install-recommends chromium; } 2>/dev/null \
 		|| $(BIN)/playwright install chromium
 
-# What the tests marked `cluster` run. Without apt or micromamba, those tests are skipped and say why.
+# What the tests marked `cluster` or `hospital` run. Without apt or micromamba, those tests are skipped and say why.
 servers:
 	@{ ls /usr/lib/postgresql/*/bin/initdb && command -v buildah && command -v openssl; } >/dev/null 2>&1 \
 		|| { apt-get update -qq && apt-get install -y -qq --no-install-recommends postgresql buildah openssl; } \
 		|| echo "Install PostgreSQL, buildah and OpenSSL to run the cluster's tests."
+	@{ ls /usr/sbin/Orthanc /usr/share/orthanc/plugins/*DicomWeb* && command -v dciodvfy && command -v ip; } >/dev/null 2>&1 \
+		|| { apt-get update -qq && apt-get install -y -qq --no-install-recommends orthanc orthanc-dicomweb dicom3tools iproute2; } \
+		|| echo "Install Orthanc, its DICOMweb plugin and dicom3tools to run the hospital's tests."
 	@test -x $(SERVERS)/bin/minio \
 		|| micromamba create --yes --quiet --prefix "$(abspath $(SERVERS))" --channel conda-forge \
 			minio-server kubernetes-server kubernetes-client etcd kubernetes-helm docker-compose \
@@ -42,7 +45,7 @@ test: $(INSTALLED) $(SAMPLE) browser servers
 	$(PYTEST) $(PYTEST_ARGS)
 
 test-quick: $(INSTALLED) $(SAMPLE)
-	$(PYTEST) -m "not slow and not browser and not cluster" $(PYTEST_ARGS)
+	$(PYTEST) -m "not slow and not browser and not cluster and not hospital" $(PYTEST_ARGS)
 
 # buf comes from its makers' npm package, so this target and `format` need Node.js.
 lint: $(INSTALLED)

@@ -1,0 +1,1 @@
+"""Slides from scanners and the PACS, and results for the PACS."""

@@ -1,0 +1,1 @@
+"""Orders from the LIS, and results for it."""
