@@ -89,13 +89,10 @@ class Orthanc:
 
     def stop(self):
         if self._process and self._process.poll() is None:
-            self._session.post(f"{self._root}/tools/shutdown", timeout=30)
+            # An orderly shutdown takes seconds, and what Orthanc has acknowledged survives this.
+            os.killpg(self._process.pid, signal.SIGKILL)
+            self._process.wait()
             self._session.close()
-            try:
-                self._process.wait(10)
-            except subprocess.TimeoutExpired:
-                os.killpg(self._process.pid, signal.SIGKILL)
-                self._process.wait()
 
     def store(self, paths):
         for path in paths:
