@@ -12,6 +12,8 @@ from histoloop.v1 import tensor_pb2
     arrays.arrays(
         arrays.from_dtype(np.dtype("u1")).map(lambda i: np.dtype(["u1", ">i4", "i8", "f4"][i % 4])),
         arrays.array_shapes(min_side=0),
+        # A test of a network, earlier in this process, has them flushed to zero.
+        elements={"allow_subnormal": False},
     )
 )
 def test_an_array_survives_the_wire(array):

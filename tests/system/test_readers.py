@@ -137,10 +137,10 @@ def test_an_invitation_works_until_it_is_withdrawn_and_is_not_stored(hl, workspa
     assert (reader.name, reader.is_owner, reader.project.name) == ("guest", False, project.name)
     assert not any(token.encode() in file.read_bytes() for file in workspace.glob("histoloop.sqlite*"))
     project.readers.revoke("guest")
-    for wrong in (token, ""):
-        with pytest.raises(histoloop.AccessDenied, match="Ask for a new one"):
+    for wrong, advice in ((token, "Ask for a new one"), ("", "Open the link")):
+        with pytest.raises(histoloop.AccessDenied, match=advice):
             hl.reader(wrong)
-    with pytest.raises(histoloop.NotFound, match="has no invitation"):
+    with pytest.raises(histoloop.NotFound, match="has no token"):
         project.readers.revoke("guest")
     with pytest.raises(histoloop.InvalidInput, match="at most the whole"):
         project.readers.shares(second=0.6, repeat=0.5)

@@ -24,6 +24,7 @@ from histoloop.version import __version__
 
 if TYPE_CHECKING:
     from histoloop.client import Client, connect
+    from histoloop.dicomweb.pacs import DicomWeb
     from histoloop.evaluation import Advice, Estimate, Evaluation
     from histoloop.exchange.import_report import ImportReport
     from histoloop.generated import GeneratedPatch
@@ -53,6 +54,7 @@ __all__ = [
     "AlreadyExists",
     "Batch",
     "Client",
+    "DicomWeb",
     "Encoder",
     "EncoderInfo",
     "Error",
@@ -90,6 +92,7 @@ __all__ = [
 
 _MODULES = (
     "records",
+    "dicomweb.pacs",
     "generated",
     "evaluation",
     "patch",

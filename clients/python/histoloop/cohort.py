@@ -45,7 +45,8 @@ class Cohort:
     ) -> AddJob:
         """Start adding slides, images or folders of them to the pool. Labelling need not wait for the end.
 
-        For a server's URL, the files are uploaded first; s3:// and file:// URIs are read where they are.
+        For a server's URL, the files are uploaded first; s3:// and file:// URIs are read where they are. A series
+        from `DicomWeb` is fetched, and the workspace keeps a copy.
 
         Args:
             mpp: Micrometres per level-0 pixel. It overrides the scale of a file that is named in `paths`;
@@ -69,7 +70,7 @@ class Cohort:
     def retire(self, paths: Paths) -> None:
         """Take files or folders out of the pool, apart from their labelled patches. `add` brings them back."""
         with messages.arguments_of("retire"):
-            given = [source.path for source in messages.sources(paths, None)]
+            given = [each.source.path for each in messages.sources(paths, None)]
         request = pb.RetireImagesRequest(request_id=new_id(), project=self.name, paths=given)
         self._connection.call(lambda api: api.RetireImages, request)
 

@@ -159,6 +159,10 @@ class TableJob(Job["pa.Table"]):
         for page in self._connection.pages(lambda api: api.ReadJobResult, request):
             yield messages.table(page.parquet)
 
+    def delete(self) -> None:
+        """With its results, and the uploads that nothing else needs."""
+        self._connection.call(lambda api: api.DeleteJob, pb.DeleteJobRequest(job_id=self.id))
+
     def export(self, path: messages.PathLike, format: str | None = None) -> list[Path]:
         """Write the table, and return what was written.
 

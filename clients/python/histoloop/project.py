@@ -10,6 +10,7 @@ from histoloop.errors import InputWarning, InvalidInput
 from histoloop.generated import GeneratedPatch
 from histoloop.insight import Insight
 from histoloop.job import PredictJob, TableJob, TrainJob, once_trained, predict
+from histoloop.ledger import Ledger
 from histoloop.model import Model
 from histoloop.patch import Batch, Patch, answers_of, id_of
 from histoloop.pictures import MOST_AT_ONCE
@@ -37,6 +38,7 @@ class Project(Cohort):
         self.readers = Readers(connection, project.name, annotator)
         self.insight = Insight(connection, project.name)
         self.access = Access(connection, project.name)
+        self.ledger = Ledger(connection, project.name)
         self.study = Study(connection, project.name)
         self.strategy = project.strategy
         self.strategy_options = json.loads(project.strategy_options_json)

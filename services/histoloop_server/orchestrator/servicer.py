@@ -23,9 +23,11 @@ from histoloop_server.orchestrator.frozen import records as frozen
 from histoloop_server.orchestrator.frozen.predictor import Predictor
 from histoloop_server.orchestrator.frozen.servicer import ModelCalls
 from histoloop_server.orchestrator.jobs import predicting, records, results
+from histoloop_server.orchestrator.jobs.deleting import delete_job
 from histoloop_server.orchestrator.jobs.listing import sources_of
 from histoloop_server.orchestrator.jobs.runner import Jobs
 from histoloop_server.orchestrator.learning import Learning
+from histoloop_server.orchestrator.ledger import LedgerCalls
 from histoloop_server.orchestrator.loop import answers, batches
 from histoloop_server.orchestrator.loop.state import ProjectState, ProjectStates, Untrained
 from histoloop_server.orchestrator.paging import next_token, position_of
@@ -49,7 +51,9 @@ _MOST_PICTURES = 64
 _LONGEST_WAIT_S = 10
 
 
-class OrchestratorServicer(ReadingCalls, StudyCalls, ModelCalls, AccessCalls, rpc.OrchestratorServiceServicer):
+class OrchestratorServicer(
+    ReadingCalls, StudyCalls, ModelCalls, AccessCalls, LedgerCalls, rpc.OrchestratorServiceServicer
+):
     def __init__(self, workspace: Workspace, states: ProjectStates, jobs: Jobs, presence: Presence) -> None:
         super().__init__(workspace, states, jobs)
         self._presence = presence
@@ -214,6 +218,10 @@ class OrchestratorServicer(ReadingCalls, StudyCalls, ModelCalls, AccessCalls, rp
 
     def CancelJob(self, request: pb.CancelJobRequest, context: Context) -> pb.CancelJobResponse:
         return pb.CancelJobResponse(job=self._job(self._jobs.cancel(once(request.request_id), request.job_id)))
+
+    def DeleteJob(self, request: pb.DeleteJobRequest, context: Context) -> pb.DeleteJobResponse:
+        delete_job(self._workspace, request.job_id)
+        return pb.DeleteJobResponse()
 
     def ResumeJob(self, request: pb.ResumeJobRequest, context: Context) -> pb.ResumeJobResponse:
         return pb.ResumeJobResponse(job=self._job(self._jobs.resume(once(request.request_id), request.job_id)))

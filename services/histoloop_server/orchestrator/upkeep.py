@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -112,6 +113,8 @@ def _back_up(source: _Storage, folder: Path, slides: bool | None) -> dict[str, i
     # So an erased patient leaves the backup too.
     for key in target.keys() - kept:
         target.store.delete(key)
+        with suppress(OSError):
+            os.removedirs((folder / STORE_FOLDER / key).parent)
     return done
 
 

@@ -7,9 +7,6 @@ from histoloop.errors import Error, InvalidInput
 
 
 def run_upkeep(action: str, arguments: argparse.Namespace) -> options.Report:
-    import json
-    import subprocess
-
     from histoloop.transport.embedded import SERVER_COMMAND, check_services
 
     check_services()
@@ -24,6 +21,14 @@ def run_upkeep(action: str, arguments: argparse.Namespace) -> options.Report:
             f"--folder={arguments.folder}",
             *{None: [], True: ["--slides"], False: ["--no-slides"]}[arguments.slides],
         ]
+    return report_of(command)
+
+
+def report_of(command: list[str]) -> options.Report:
+    """Of one of the server's programs, which prints it as JSON."""
+    import json
+    import subprocess
+
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     if done.returncode:
         raise Error(done.stderr.strip())

@@ -6,8 +6,9 @@ import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+from histoloop.dicomweb.pacs import Series
 from histoloop.errors import InputWarning, InvalidInput
 from histoloop.records import Encoder, EncoderInfo, ImageInfo, JobInput, JobStatus
 from histoloop.transport.mirroring import mirrored
@@ -17,7 +18,12 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 PathLike = str | os.PathLike[str]
-Paths = PathLike | Iterable[PathLike]
+Paths = PathLike | Series | Iterable[PathLike | Series]
+
+
+class Named(NamedTuple):
+    source: pb.Source
+    series: Series | None
 
 
 @contextmanager
@@ -31,22 +37,21 @@ def arguments_of(call: str) -> Iterator[None]:
         ) from error
 
 
-def sources(paths: Paths, mpp: float | None, region: pb.Region | None = None) -> list[pb.Source]:
-    given = [os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+def sources(paths: Paths, mpp: float | None, region: pb.Region | None = None) -> list[Named]:
+    named = [paths] if isinstance(paths, str | os.PathLike | Series) else list(paths)
+    given = [each.url if isinstance(each, Series) else os.fspath(each) for each in named]
     if not given or not all(given):
         raise InvalidInput("No path was given. Name a slide, an image or a folder.")
     if region and len(given) > 1:
         raise InvalidInput("A region belongs to one slide. For several, list their regions in a manifest.")
     if mpp is not None and not mpp > 0:
         raise InvalidInput(f"mpp is {mpp}. Give the micrometres per pixel, for example 0.25 for a 40× scan.")
+    places = [path if "://" in path else str(Path(path).expanduser().absolute()) for path in given]
     return [
-        pb.Source(
-            given=path,
-            path=path if "://" in path else str(Path(path).expanduser().absolute()),
-            mpp=mpp or 0,
-            region=region,
+        Named(
+            pb.Source(given=path, path=place, mpp=mpp or 0, region=region), each if isinstance(each, Series) else None
         )
-        for path in given
+        for each, path, place in zip(named, given, places, strict=True)
     ]
 
 

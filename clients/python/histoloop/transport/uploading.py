@@ -1,16 +1,19 @@
 """Sends files to a server that cannot read them in place. An upload goes on where an earlier try stopped."""
 
 import hashlib
+import tempfile
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from histoloop.errors import InvalidInput
+from histoloop.dicomweb.pacs import Series
+from histoloop.errors import InvalidInput, NotFound, UnreadableFile
 from histoloop.exchange.extra import needing_files_extra
 from histoloop.listing import Found, Tree
 from histoloop.progress import wants_progress
 from histoloop.transport.connection import Connection
+from histoloop.transport.messages import Named
 from histoloop.v1 import models_pb2 as pb
 from histoloop.v1 import resources_pb2 as resources
 
@@ -41,8 +44,12 @@ def upload(connection: Connection, project: str, path: Path, sent: Callable[[int
         raise InvalidInput(f"{path} cannot be opened ({error.strerror}). Check the path.") from error
 
 
-def send_sources(connection: Connection, project: str, sources: list[resources.Source]) -> list[resources.Source]:
-    """Unless the server is this machine's own, uploads the images of those that are not URIs, and lists them there."""
+def send_sources(connection: Connection, project: str, named: list[Named]) -> list[resources.Source]:
+    """Uploads the images that the server cannot read in place, and lists them in their sources."""
+    sources = [each.source for each in named]
+    for source, series in named:
+        if series:
+            _send_series(connection, project, source, series)
     if connection.is_embedded:
         return sources
     tree, own = Tree(), [source for source in sources if "://" not in source.path]
@@ -69,6 +76,19 @@ def send_encoder(connection: Connection, choice: resources.EncoderChoice) -> res
         {file.relative_to(path.parent).as_posix(): own for file, own in zip(files, hashes, strict=True)}
     )
     return choice
+
+
+def _send_series(connection: Connection, project: str, source: resources.Source, series: Series) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            base = series.save(folder)
+        except (NotFound, UnreadableFile) as error:
+            source.files.add(given=source.given, outcome="failed", message=str(error))
+            return
+        files, source.given = sorted(base.parent.iterdir()), f"{series.uid}/{base.name}"
+        hashes = _upload_all(connection, project, map(str, files))
+        found = Found(source.given, f"{series.url}/{base.name}", base.stat().st_size, is_named=True)
+        source.files.add(**asdict(found), members={file.name: own for file, own in zip(files, hashes, strict=True)})
 
 
 def _with_members(tree: Tree, found: Found) -> tuple[Found, dict[str, str]]:

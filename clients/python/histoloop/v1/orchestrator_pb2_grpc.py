@@ -4,6 +4,7 @@ import grpc
 import warnings
 
 from histoloop.v1 import access_pb2 as histoloop_dot_v1_dot_access__pb2
+from histoloop.v1 import ledger_pb2 as histoloop_dot_v1_dot_ledger__pb2
 from histoloop.v1 import models_pb2 as histoloop_dot_v1_dot_models__pb2
 from histoloop.v1 import orchestrator_pb2 as histoloop_dot_v1_dot_orchestrator__pb2
 from histoloop.v1 import reading_pb2 as histoloop_dot_v1_dot_reading__pb2
@@ -164,6 +165,11 @@ class OrchestratorServiceStub:
                 '/histoloop.v1.OrchestratorService/CancelJob',
                 request_serializer=histoloop_dot_v1_dot_orchestrator__pb2.CancelJobRequest.SerializeToString,
                 response_deserializer=histoloop_dot_v1_dot_orchestrator__pb2.CancelJobResponse.FromString,
+                _registered_method=True)
+        self.DeleteJob = channel.unary_unary(
+                '/histoloop.v1.OrchestratorService/DeleteJob',
+                request_serializer=histoloop_dot_v1_dot_orchestrator__pb2.DeleteJobRequest.SerializeToString,
+                response_deserializer=histoloop_dot_v1_dot_orchestrator__pb2.DeleteJobResponse.FromString,
                 _registered_method=True)
         self.ResumeJob = channel.unary_unary(
                 '/histoloop.v1.OrchestratorService/ResumeJob',
@@ -350,6 +356,16 @@ class OrchestratorServiceStub:
                 request_serializer=histoloop_dot_v1_dot_access__pb2.ErasePatientRequest.SerializeToString,
                 response_deserializer=histoloop_dot_v1_dot_access__pb2.ErasePatientResponse.FromString,
                 _registered_method=True)
+        self.WriteLedger = channel.unary_unary(
+                '/histoloop.v1.OrchestratorService/WriteLedger',
+                request_serializer=histoloop_dot_v1_dot_ledger__pb2.WriteLedgerRequest.SerializeToString,
+                response_deserializer=histoloop_dot_v1_dot_ledger__pb2.WriteLedgerResponse.FromString,
+                _registered_method=True)
+        self.ReadLedger = channel.unary_unary(
+                '/histoloop.v1.OrchestratorService/ReadLedger',
+                request_serializer=histoloop_dot_v1_dot_ledger__pb2.ReadLedgerRequest.SerializeToString,
+                response_deserializer=histoloop_dot_v1_dot_ledger__pb2.ReadLedgerResponse.FromString,
+                _registered_method=True)
 
 
 class OrchestratorServiceServicer:
@@ -529,6 +545,13 @@ class OrchestratorServiceServicer:
 
     def CancelJob(self, request, context):
         """Stops a job. What it has finished is kept.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DeleteJob(self, request, context):
+        """Deletes a job that predicted or embedded, with its results and the uploads that nothing else needs.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -793,6 +816,20 @@ class OrchestratorServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def WriteLedger(self, request, context):
+        """Writes to a project's durable inbox and outbox.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ReadLedger(self, request, context):
+        """Reads them.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_OrchestratorServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -920,6 +957,11 @@ def add_OrchestratorServiceServicer_to_server(servicer, server):
                     servicer.CancelJob,
                     request_deserializer=histoloop_dot_v1_dot_orchestrator__pb2.CancelJobRequest.FromString,
                     response_serializer=histoloop_dot_v1_dot_orchestrator__pb2.CancelJobResponse.SerializeToString,
+            ),
+            'DeleteJob': grpc.unary_unary_rpc_method_handler(
+                    servicer.DeleteJob,
+                    request_deserializer=histoloop_dot_v1_dot_orchestrator__pb2.DeleteJobRequest.FromString,
+                    response_serializer=histoloop_dot_v1_dot_orchestrator__pb2.DeleteJobResponse.SerializeToString,
             ),
             'ResumeJob': grpc.unary_unary_rpc_method_handler(
                     servicer.ResumeJob,
@@ -1105,6 +1147,16 @@ def add_OrchestratorServiceServicer_to_server(servicer, server):
                     servicer.ErasePatient,
                     request_deserializer=histoloop_dot_v1_dot_access__pb2.ErasePatientRequest.FromString,
                     response_serializer=histoloop_dot_v1_dot_access__pb2.ErasePatientResponse.SerializeToString,
+            ),
+            'WriteLedger': grpc.unary_unary_rpc_method_handler(
+                    servicer.WriteLedger,
+                    request_deserializer=histoloop_dot_v1_dot_ledger__pb2.WriteLedgerRequest.FromString,
+                    response_serializer=histoloop_dot_v1_dot_ledger__pb2.WriteLedgerResponse.SerializeToString,
+            ),
+            'ReadLedger': grpc.unary_unary_rpc_method_handler(
+                    servicer.ReadLedger,
+                    request_deserializer=histoloop_dot_v1_dot_ledger__pb2.ReadLedgerRequest.FromString,
+                    response_serializer=histoloop_dot_v1_dot_ledger__pb2.ReadLedgerResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -1784,6 +1836,33 @@ class OrchestratorService:
             '/histoloop.v1.OrchestratorService/CancelJob',
             histoloop_dot_v1_dot_orchestrator__pb2.CancelJobRequest.SerializeToString,
             histoloop_dot_v1_dot_orchestrator__pb2.CancelJobResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DeleteJob(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/histoloop.v1.OrchestratorService/DeleteJob',
+            histoloop_dot_v1_dot_orchestrator__pb2.DeleteJobRequest.SerializeToString,
+            histoloop_dot_v1_dot_orchestrator__pb2.DeleteJobResponse.FromString,
             options,
             channel_credentials,
             insecure,
@@ -2783,6 +2862,60 @@ class OrchestratorService:
             '/histoloop.v1.OrchestratorService/ErasePatient',
             histoloop_dot_v1_dot_access__pb2.ErasePatientRequest.SerializeToString,
             histoloop_dot_v1_dot_access__pb2.ErasePatientResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def WriteLedger(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/histoloop.v1.OrchestratorService/WriteLedger',
+            histoloop_dot_v1_dot_ledger__pb2.WriteLedgerRequest.SerializeToString,
+            histoloop_dot_v1_dot_ledger__pb2.WriteLedgerResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ReadLedger(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/histoloop.v1.OrchestratorService/ReadLedger',
+            histoloop_dot_v1_dot_ledger__pb2.ReadLedgerRequest.SerializeToString,
+            histoloop_dot_v1_dot_ledger__pb2.ReadLedgerResponse.FromString,
             options,
             channel_credentials,
             insecure,

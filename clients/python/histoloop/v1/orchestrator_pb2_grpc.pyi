@@ -5,6 +5,7 @@ isort:skip_file
 
 from collections import abc as _abc
 from histoloop.v1 import access_pb2 as _access_pb2
+from histoloop.v1 import ledger_pb2 as _ledger_pb2
 from histoloop.v1 import models_pb2 as _models_pb2
 from histoloop.v1 import orchestrator_pb2 as _orchestrator_pb2
 from histoloop.v1 import reading_pb2 as _reading_pb2
@@ -76,6 +77,8 @@ class OrchestratorServiceStub:
     """Lists a job's files, each with its outcome."""
     CancelJob: _grpc.UnaryUnaryMultiCallable[_orchestrator_pb2.CancelJobRequest, _orchestrator_pb2.CancelJobResponse]
     """Stops a job. What it has finished is kept."""
+    DeleteJob: _grpc.UnaryUnaryMultiCallable[_orchestrator_pb2.DeleteJobRequest, _orchestrator_pb2.DeleteJobResponse]
+    """Deletes a job that predicted or embedded, with its results and the uploads that nothing else needs."""
     ResumeJob: _grpc.UnaryUnaryMultiCallable[_orchestrator_pb2.ResumeJobRequest, _orchestrator_pb2.ResumeJobResponse]
     """Continues a cancelled or failed job, and tries its failed files again."""
     ReadJobResult: _grpc.UnaryUnaryMultiCallable[_orchestrator_pb2.ReadJobResultRequest, _orchestrator_pb2.ReadJobResultResponse]
@@ -150,6 +153,10 @@ class OrchestratorServiceStub:
     """Lists who viewed, labelled, exported, changed or deleted what, and who was refused."""
     ErasePatient: _grpc.UnaryUnaryMultiCallable[_access_pb2.ErasePatientRequest, _access_pb2.ErasePatientResponse]
     """Erases all that the workspace holds of a patient, or says what that is."""
+    WriteLedger: _grpc.UnaryUnaryMultiCallable[_ledger_pb2.WriteLedgerRequest, _ledger_pb2.WriteLedgerResponse]
+    """Writes to a project's durable inbox and outbox."""
+    ReadLedger: _grpc.UnaryUnaryMultiCallable[_ledger_pb2.ReadLedgerRequest, _ledger_pb2.ReadLedgerResponse]
+    """Reads them."""
 
 class OrchestratorServiceServicer(metaclass=_abc_1.ABCMeta):
     """The public API. Every call needs the metadata "authorization: Bearer TOKEN".
@@ -359,6 +366,14 @@ class OrchestratorServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _grpc.ServicerContext,
     ) -> _orchestrator_pb2.CancelJobResponse:
         """Stops a job. What it has finished is kept."""
+
+    @_abc_1.abstractmethod
+    def DeleteJob(
+        self,
+        request: _orchestrator_pb2.DeleteJobRequest,
+        context: _grpc.ServicerContext,
+    ) -> _orchestrator_pb2.DeleteJobResponse:
+        """Deletes a job that predicted or embedded, with its results and the uploads that nothing else needs."""
 
     @_abc_1.abstractmethod
     def ResumeJob(
@@ -655,5 +670,21 @@ class OrchestratorServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _grpc.ServicerContext,
     ) -> _access_pb2.ErasePatientResponse:
         """Erases all that the workspace holds of a patient, or says what that is."""
+
+    @_abc_1.abstractmethod
+    def WriteLedger(
+        self,
+        request: _ledger_pb2.WriteLedgerRequest,
+        context: _grpc.ServicerContext,
+    ) -> _ledger_pb2.WriteLedgerResponse:
+        """Writes to a project's durable inbox and outbox."""
+
+    @_abc_1.abstractmethod
+    def ReadLedger(
+        self,
+        request: _ledger_pb2.ReadLedgerRequest,
+        context: _grpc.ServicerContext,
+    ) -> _ledger_pb2.ReadLedgerResponse:
+        """Reads them."""
 
 def add_OrchestratorServiceServicer_to_server(servicer: OrchestratorServiceServicer, server: _grpc.Server) -> None: ...

@@ -26,7 +26,7 @@ _CALLS: dict[Rule, str] = {
     Rule("annotator", ""): "NextBatch NextReads",
     Rule("annotator", "label"): "SubmitLabels UndoLabels TakeBack",
     Rule("viewer", "export"): "ListLabels",
-    Rule("admin", ""): "DescribeWorkers DescribeEncoder ListImports ListGrants Upload Advise",
+    Rule("admin", ""): "DescribeWorkers DescribeEncoder ListImports ListGrants Upload Advise ReadLedger WriteLedger",
     Rule(
         "admin", "view"
     ): "CheckManifest ListJobInputs ReadReport EvaluateModel ReconstructPatches GeneratePatches ListAuditEvents",
@@ -35,7 +35,7 @@ _CALLS: dict[Rule, str] = {
         "CreateProject AddClass RenameClass OrderClasses SetManifest AddImages Predict Embed Train CancelJob ResumeJob "
         "SetReadShares HoldOut ReleaseCases FreezeModel ImportModel CreateGrant RevokeGrants"
     ),
-    Rule("admin", "delete"): "DeleteProject RetireImages UndoImport DeleteModel ErasePatient",
+    Rule("admin", "delete"): "DeleteProject RetireImages UndoImport DeleteModel DeleteJob ErasePatient",
 }
 RULES = {method: rule for rule, methods in _CALLS.items() for method in methods.split()}
 # The others tell of other readers' answers, or of patients.

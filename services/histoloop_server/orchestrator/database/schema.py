@@ -208,6 +208,26 @@ erasures = sa.Table(
     sa.Column("created_at", sa.Double, nullable=False),
 )
 
+# The hospital service's inbox and outbox, as ledger.proto describes them.
+ledger = sa.Table(
+    "ledger",
+    metadata,
+    sa.Column("project_id", sa.Text, sa.ForeignKey("projects.id"), primary_key=True),
+    sa.Column("kind", sa.Text, primary_key=True),
+    sa.Column("key", sa.Text, primary_key=True),
+    sa.Column("position", sa.BigInteger, nullable=False, unique=True),
+    sa.Column("state", sa.Text, nullable=False),
+    sa.Column("topic", sa.Text, nullable=False),
+    sa.Column("patient", sa.Text, nullable=False),
+    sa.Column("case_key", sa.Text, nullable=False),
+    sa.Column("path_part", sa.Text, nullable=False),
+    sa.Column("body_json", sa.Text, nullable=False),
+    sa.Column("version", sa.BigInteger, nullable=False),
+    sa.Column("content", sa.LargeBinary, nullable=False),
+    sa.Index("ledger_by_state", "project_id", "kind", "state"),
+    sa.Index("ledger_by_topic", "project_id", "kind", "topic"),
+)
+
 leases = sa.Table(
     "leases",
     metadata,

@@ -128,6 +128,8 @@ def _delete_rows(connection: sa.Connection, found: Traces, image_ids: set[str], 
         connection.execute(schema.imports.update().where(of_patient).values(name="(erased)"))
     for column in (events.image_id, schema.images.c.id, schema.parts.c.image_id):
         delete(column, ids)
+    for row in found.entries:
+        connection.execute(schema.ledger.delete().filter_by(project_id=row.project_id, kind=row.kind, key=row.key))
     for old, new in packs.items():
         connection.execute(schema.parts.update().filter_by(shard_key=old).values(shard_key=new))
     for job_id, positions in found.inputs.items():

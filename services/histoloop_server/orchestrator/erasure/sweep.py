@@ -36,14 +36,14 @@ def finish_erasures(states: ProjectStates) -> None:
 def _sweep(workspace: Workspace, project_ids: Sequence[str]) -> None:
     store = workspace.store
     with workspace.database.read() as connection:
-        needed = set(_needed(workspace, connection))
+        kept = set(needed(workspace, connection))
     for folder in (*_SHARED, *(f"projects/{each}/{part}" for each in project_ids for part in _OF_PROJECT)):
-        for child in set(store.children(folder)) - needed:
+        for child in set(store.children(folder)) - kept:
             store.delete_below(child)
             store.delete(child)
 
 
-def _needed(workspace: Workspace, connection: sa.Connection) -> Iterator[str]:
+def needed(workspace: Workspace, connection: sa.Connection) -> Iterator[str]:
     images, inputs = schema.images.c, schema.job_inputs.c
     for columns in (
         (images.id, images.region_key, images.members),
@@ -59,10 +59,14 @@ def _needed(workspace: Workspace, connection: sa.Connection) -> Iterator[str]:
     for project_id, network_id in connection.execute(sa.select(schema.networks.c.project_id, schema.networks.c.id)):
         yield networks.folder_of(project_id, network_id)
     for job in records.newest(connection, None, 0, None):
-        yield from (*job.result_keys, predicting.summary_key(job, job.result_keys))
+        yield from needed_by(workspace, job)
         if job.predictor and job.state == "running":
             yield Predictor.from_record(job.predictor).familiarity_key
-        for source in job.sources:
-            yield from (source.region_key, source.listing_key)
-            for item in listing.listed(workspace.store, source):
-                yield from (item.region_key, *unpacked(item.members).values())
+
+
+def needed_by(workspace: Workspace, job: records.Job) -> Iterator[str]:
+    yield from (*job.result_keys, predicting.summary_key(job, job.result_keys))
+    for source in job.sources:
+        yield from (source.region_key, source.listing_key)
+        for item in listing.listed(workspace.store, source):
+            yield from (item.region_key, *unpacked(item.members).values())

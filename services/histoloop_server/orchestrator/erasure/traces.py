@@ -3,13 +3,14 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import sqlalchemy as sa
 
 from histoloop.listing import file_name
 from histoloop_server.orchestrator import images, manifest, projects
 from histoloop_server.orchestrator.cases import case_key
+from histoloop_server.orchestrator.database import schema
 from histoloop_server.orchestrator.images import Image
 from histoloop_server.orchestrator.jobs import listing, records
 from histoloop_server.orchestrator.jobs.records import Input, Job
@@ -26,6 +27,7 @@ class Traces:
     cuts: Each image's id and cut's, by the encoder's id.
     rows: With `cases`, their keys by the project's id.
     inputs: Their positions, by the job's id. A job whose paths name the patient may have none.
+    entries: Of ledgers.
     project_ids: With an empty one for jobs that have no project.
     """
 
@@ -34,7 +36,11 @@ class Traces:
     rows: Sets[str] = field(default_factory=lambda: defaultdict(set))
     cases: Sets[str] = field(default_factory=lambda: defaultdict(set))
     inputs: Sets[int] = field(default_factory=lambda: defaultdict(set))
+    entries: list[sa.Row[Any]] = field(default_factory=list)
     project_ids: set[str] = field(default_factory=set)
+
+    def is_ordered(self, path: str) -> bool:
+        return any(row.path_part and row.path_part in path for row in self.entries)
 
 
 def find(connection: sa.Connection, store: ObjectStore, patient: str, named_in: str) -> Traces:
@@ -76,7 +82,11 @@ def find(connection: sa.Connection, store: ObjectStore, patient: str, named_in: 
         for project_id, image in pooled
         if (row := row_of(project_id, image, image.file.path)) and row.patient and case_key("", row.patient) != case
     }
-    ids = in_pools | (in_jobs - of_others)
+    entries = sa.select(*schema.ledger.primary_key, schema.ledger.c.path_part).filter_by(case_key=case)
+    traces.entries = [row for row in connection.execute(entries) if named_in in ("", row.project_id)]
+    traces.project_ids |= {row.project_id for row in traces.entries}
+    ordered = {image.file.id for _, image in pooled + predicted if traces.is_ordered(image.file.path)}
+    ids = in_pools | ordered | (in_jobs - of_others)
     for project_id, encoder_id, image in everywhere():
         if image.file.id in ids:
             traces.images[image.file.id].append(image)
@@ -105,7 +115,7 @@ def _named_inputs(
     paths, keys = {image.file.path for image in known}, traces.rows[job.project_id or ""]
 
     def is_patients(path: str) -> bool:
-        return path in paths or bool((row := rows.row_of(path)) and row.key in keys)
+        return path in paths or traces.is_ordered(path) or bool((row := rows.row_of(path)) and row.key in keys)
 
     items = records.inputs(connection, job.id, None, 0, None)
     own = [i for i in items if (i.image.file.id in traces.images if i.image else is_patients(i.path or i.source))]

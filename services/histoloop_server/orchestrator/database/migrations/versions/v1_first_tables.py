@@ -254,6 +254,29 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("project_id", "patch_id"),
     )
     op.create_table(
+        "ledger",
+        sa.Column("project_id", sa.Text(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("position", sa.BigInteger(), nullable=False),
+        sa.Column("state", sa.Text(), nullable=False),
+        sa.Column("topic", sa.Text(), nullable=False),
+        sa.Column("patient", sa.Text(), nullable=False),
+        sa.Column("case_key", sa.Text(), nullable=False),
+        sa.Column("path_part", sa.Text(), nullable=False),
+        sa.Column("body_json", sa.Text(), nullable=False),
+        sa.Column("version", sa.BigInteger(), nullable=False),
+        sa.Column("content", sa.LargeBinary(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["project_id"],
+            ["projects.id"],
+        ),
+        sa.PrimaryKeyConstraint("project_id", "kind", "key"),
+        sa.UniqueConstraint("position"),
+    )
+    op.create_index("ledger_by_state", "ledger", ["project_id", "kind", "state"], unique=False)
+    op.create_index("ledger_by_topic", "ledger", ["project_id", "kind", "topic"], unique=False)
+    op.create_table(
         "manifest_rows",
         sa.Column("project_id", sa.Text(), nullable=False),
         sa.Column("key", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=False),

@@ -1,0 +1,1 @@
+"""Slides in a PACS. The client fetches them, so its credentials never reach histoloop's servers."""

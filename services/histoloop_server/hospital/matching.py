@@ -1,0 +1,49 @@
+"""Which scan an order is for. What does not fit exactly is never guessed."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from histoloop_server.hospital.dicom.scans import Scan
+from histoloop_server.hospital.records import Order
+from histoloop_server.hospital.site import Route
+
+
+class Match(NamedTuple):
+    """With a `doubt`, the order is quarantined. It names no patient, as it may go to the LIS under another's name."""
+
+    scan: Scan | None = None
+    doubt: str = ""
+
+
+def match(order: Order, route: Route | None, scans: Sequence[Scan]) -> Match:
+    """The slide's newest scan."""
+    if route is None:
+        return Match(doubt=f"No route takes the test {order.test!r}.")
+    own = [scan for scan in scans if scan.slide == order.slide and agree(scan.slide_issuer, order.slide_issuer)]
+    # One that has come both ways counts once, where it is whole.
+    own = list({scan.uid: scan for scan in sorted(own, key=lambda scan: not scan.lacks)}.values())
+    if not own:
+        return Match()
+    newest, *older = sorted(own, key=lambda scan: scan.scanned_at, reverse=True)
+    if any(scan.scanned_at in ("", newest.scanned_at) for scan in older):
+        return Match(doubt="The slide has several scans, and their times do not say which is the newest.")
+    return Match(newest, _doubt(order, route, newest))
+
+
+def agree(one: str, other: str) -> bool:
+    """Of details that either side may leave out."""
+    return not (one and other) or one.casefold() == other.casefold()
+
+
+def _doubt(order: Order, route: Route, scan: Scan) -> str:
+    differing = {
+        "patient": scan.patient != order.patient or not agree(scan.patient_issuer, order.patient_issuer),
+        "date of birth": not agree(scan.birth_date, order.birth_date),
+        "accession number": not agree(scan.accession, order.accession),
+    }
+    if details := [name for name, differs in differing.items() if differs]:
+        return f"The scan's {' and '.join(details)} and the order's are not the same."
+    stains, known = [*scan.stains, *filter(None, [order.stain])], {stain.casefold() for stain in route.stains}
+    if others := [stain for stain in stains if stain.casefold() not in known]:
+        return f"The slide is stained with {others[0]!r}, which is not among the route's stains."
+    return "" if stains or route.accept_unstated_stain else "Neither the scan nor the order states the stain."
