@@ -11,6 +11,7 @@ import tempfile
 import time
 from pathlib import Path
 
+import numpy as np
 import psutil
 
 import histoloop
@@ -29,6 +30,10 @@ WRITING = 'histoloop_stage_seconds_sum{stage="database write"}'
 def pin(process: psutil.Process, core: int) -> None:
     for thread in process.threads():
         os.sched_setaffinity(thread.id, {core})
+
+
+def processor_s(processes: list[psutil.Process]) -> float:
+    return sum(sum(process.cpu_times()[:2]) for process in processes)
 
 
 def rate(hl: histoloop.Client, name: str, uri: str, **settings: object) -> float:
@@ -54,14 +59,16 @@ def main(folder: str) -> None:
             rate(hl, "warm", "s3://slides/warm")
             for replica, core in zip(replicas, cores, strict=False):
                 pin(replica, core)
+            start = np.array([time.perf_counter(), processor_s(replicas), psutil.cpu_times().idle])
             two = rate(hl, "two", "s3://slides/2")
+            wall_s, busy_s, idle_s = (
+                np.array([time.perf_counter(), processor_s(replicas), psutil.cpu_times().idle]) - start
+            )
 
             orchestrator = psutil.Process(cluster.processes["orchestrator"].popen.pid)
 
             def spent() -> tuple[float, float, float]:
-                return sum(orchestrator.cpu_times()[:2]), *(
-                    cluster.metric("orchestrator", n) for n in (WRITING, SHARDS)
-                )
+                return processor_s([orchestrator]), *(cluster.metric("orchestrator", n) for n in (WRITING, SHARDS))
 
             # A tiny encoder on small patches, so that shards come quickly and idling counts for little.
             before = spent()
@@ -72,6 +79,9 @@ def main(folder: str) -> None:
             eventually(lambda: cluster.metric("orchestrator", 'histoloop_level{what="features replicas"}') == 1)
             one = rate(hl, "one", "s3://slides/1")
     print(f"One replica: {one:.0f} patches/s. Two: {two:.0f}, which is {two / one:.2f} times as fast.")
+    print(
+        f"The two had {busy_s / wall_s / 2:.0%} of their cores, and all idled for {idle_s / wall_s / len(cores):.0%}."
+    )
     print(
         f"Over {shards:.0f} shards, each cost the orchestrator {1000 * cpu_s / shards:.1f} ms of its processor, and "
         f"{1000 * writing_s / shards:.1f} ms of its turn to write."

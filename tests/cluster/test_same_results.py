@@ -9,6 +9,9 @@ from histoloop.transport.uploading import BLOCK_BYTES, upload
 from histoloop.v1 import models_pb2 as pb
 from tests import made, made_formats
 from tests.cluster.programs import eventually
+from tests.hospital.lis import FhirServer, Lis
+from tests.hospital.pacs import Orthanc
+from tests.hospital.rig import Rig
 
 pytestmark = pytest.mark.cluster
 
@@ -164,3 +167,29 @@ def test_both_replicas_embed_and_the_work_is_measured_logged_and_traced(
     eventually(
         lambda: all(any(word in body for body in provider.traces) for word in (b"histoloop-features", b"job embed"))
     )
+
+
+@pytest.mark.hospital
+def test_a_hospital_route_runs_on_the_cluster_with_one_projects_token(
+    cluster, remote_project, cohort, tmp_path, monkeypatch
+):
+    (project := remote_project()).add(cohort[0], manifest=cohort[1]).wait()
+    project.label(made.cohort_answers(project, project.next_batch(30)))
+    project.freeze("v1")
+    pacs, before = Orthanc(tmp_path / "pacs").start(), {key for key in cluster.objects() if "/uploads/" in key}
+    monkeypatch.setenv("PACS_PASSWORD", pacs.password)
+    try:
+        with (
+            cluster.connect(project.access.create_token("hospital", "admin")) as hl,
+            Lis() as lis,
+            FhirServer() as fhir,
+        ):
+            rig = Rig(hl, None, hl.project(project.name), tmp_path, pacs, lis, fhir).start()
+            pacs.store(rig.scan("S1"))
+            assert rig.order("S1") == "AA"
+            rig.settle(S1="reported")
+            rig.listener.stop()
+            assert (rig.statuses(), len(pacs.datasets("SEG"))) == (["P"], 1)
+    finally:
+        pacs.stop()
+    assert {key for key in cluster.objects() if "/uploads/" in key} == before

@@ -13,8 +13,8 @@ from tests.hospital.slides import write_scan
 pytestmark = pytest.mark.hospital
 
 
-def web(orthanc, url=None):
-    return histoloop.DicomWeb(url or orthanc.url, user=orthanc.user, password=orthanc.password)
+def web(orthanc):
+    return histoloop.DicomWeb(orthanc.url, user=orthanc.user, password=orthanc.password)
 
 
 @pytest.fixture
@@ -55,7 +55,7 @@ def predictions(model, slide):
 
 
 @pytest.mark.filterwarnings("ignore::histoloop.InputWarning")
-def test_a_slide_gives_the_same_predictions_over_dicomweb_as_from_disk(model, orthanc, tmp_path):
+def test_a_slide_gives_the_same_predictions_over_dicomweb_as_from_disk(model, orthanc, fussy, tmp_path):
     syntaxes = uid.JPEGBaseline8Bit, uid.JPEG2000Lossless, uid.JPEGLSLossless, uid.ExplicitVRLittleEndian
     for number, syntax in enumerate(syntaxes):
         files = write_scan(tmp_path / syntax, made.striped_slide(), f"S{number}", accession=f"A{number}", syntax=syntax)
@@ -64,7 +64,11 @@ def test_a_slide_gives_the_same_predictions_over_dicomweb_as_from_disk(model, or
         fetched = predictions(model, series)
         assert len(fetched) > 100
         assert fetched == predictions(model, files[0])
-        profile = dcmread(series.save(tmp_path / f"saved {number}")).OpticalPathSequence[0].ICCProfile
+        assert series.save(tmp_path / f"saved {number}").read_bytes() == files[0].read_bytes()
+        fussy.refused = ['application/dicom"']
+        (series,) = histoloop.DicomWeb(fussy.url, token="open").search(AccessionNumber=f"A{number}")
+        assert predictions(model, series) == fetched
+        profile = dcmread(series.save(tmp_path / f"rebuilt {number}")).OpticalPathSequence[0].ICCProfile
         assert profile == dcmread(files[0]).OpticalPathSequence[0].ICCProfile
 
 
@@ -88,7 +92,7 @@ def test_a_project_keeps_a_series_under_its_slides_name_and_takes_it_once(new_pr
 def test_a_server_may_cut_pages_short_and_refuse_transfer_syntaxes(model, orthanc, fussy, tmp_path):
     for number in range(1, 5):
         orthanc.store(write_scan(tmp_path, made.striped_slide(), f"S{number}", downsamples=[1]))
-    orthanc.store(files := write_scan(tmp_path / "large", made.striped_slide(1408), accession="large", slide="L"))
+    orthanc.store(files := write_scan(tmp_path / "large", made.striped_slide(2176), accession="large", slide="L"))
     with pytest.raises(histoloop.AccessDenied, match="Check the token"):
         histoloop.DicomWeb(fussy.url, token="wrong").search()
     pacs = histoloop.DicomWeb(fussy.url, token="open")

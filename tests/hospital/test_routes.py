@@ -228,8 +228,10 @@ def test_an_erasure_reaches_orders_results_and_slides_that_are_being_read(rig):
     job = rig.project.model("v1").predict(series)
     eventually(lambda: job.status().state != "running")
     assert holding([rig.workspace], [patient.encode()])
-    assert rig.hl.erase(patient, dry_run=False).images == 1
-    assert (holding([rig.workspace], [patient.encode()]), rig.states()) == ([], {})
+    rig.order("S3", patient=patient.lower(), number="O3")
+    erased = rig.hl.erase(patient, dry_run=False)
+    assert (erased.images, erased.orders) == (1, 2)
+    assert (holding([rig.workspace], [patient.encode()]), rig.states()) == ([], {"S3": "waiting"})
 
 
 @pytest.mark.parametrize(
@@ -251,3 +253,59 @@ def test_a_fault_in_a_site_file_is_named(tmp_path, old, new, cause):
     file.write_text(text.replace(old, new))
     with pytest.raises(histoloop.InvalidInput, match=f"site.toml cannot be used.*{cause}"):
         site.read(file)
+
+
+def test_routine_messages_neither_double_nor_revive_nor_widen_an_order(rig):
+    rig.pacs.store(rig.scan("S1") + rig.scan("S2", 2) + rig.scan("S3", 3))
+    rig.start().order("S1")
+    rig.order("S2", action="XO")
+    rig.settle(S1="quarantined", S2="reported")
+    rig.order("S2", action="SC", name="TEST^OTHER", birth_date="")
+    assert rig.order("S2", action="CA", test="PAS") != "AA"
+    assert [rig.order("S3", number="O3", action=action) for action in ("NW", "CA", "SC")] == ["AA"] * 3
+    rig.settle(S1="quarantined", S2="reported", S3="cancelled")
+    assert rig.statuses() == ["P"]
+
+
+def test_a_scan_that_the_pacs_has_corrected_goes_to_its_new_slide(rig):
+    rig.pacs.store(files := rig.scan("S1"))
+    rig.start().order("S2", number="O2")
+    rig.until(lambda: rig.orders()["S2"].note)
+    rig.pacs.empty()
+    header = dcmread(files[0])
+    for file in files:
+        (level := dcmread(file)).ContainerIdentifier = "S2"
+        level.save_as(file)
+    rig.pacs.store(files)
+    rig.order("S1")
+    rig.settle(S1="waiting", S2="reported")
+    assert [header.SeriesInstanceUID in text for text in rig.lis.received] == [True]
+
+
+def test_damaged_slides_hold_up_no_other_and_end_in_no_result(rig):
+    rig.configure("wait_hours = 0.002")
+    broken = [f"B{number}" for number in range(5)]
+    rig.pacs.store(file for slide in broken for file in rig.scan(slide))
+    rig.start().order("none", number="O0")
+    rig.until(lambda: rig.orders()["none"].note)
+    rig.pacs.lose_files()
+    rig.pacs.store(rig.scan("S1", 1) + rig.scan("odd", Columns=None))
+    rig.order([*broken, "S1"])
+    rig.until(lambda: len(rig.lis.received) == 7)
+    assert (sorted(rig.statuses()), rig.states()["S1"]) == (["P", *"XXXXXX"], "reported")
+    assert not any("http" in text for text in rig.lis.received)
+
+
+def test_a_slide_is_looked_for_before_its_time_runs_out_and_an_overtaken_result_is_not_retried(rig, capsys):
+    rig.configure("wait_hours = 1e-9")
+    rig.pacs.store(rig.scan("S1"))
+    rig.start().order("S1")
+    rig.settle(S1="reported")
+    rig.lis.answer = "AE"
+    rig.order("S2", number="O2")
+    rig.settle(S1="reported", S2="no result")
+    rig.lis.answer = "AA"
+    rig.pacs.store(rig.scan("S2", 2))
+    rig.settle(S1="reported", S2="reported")
+    assert rig.command(capsys, "retry") == (0, {"retried": 0})
+    assert (rig.statuses(), rig.pending()) == (["P", "X", "P"], [])

@@ -13,7 +13,7 @@ from histoloop.v1 import ledger_pb2 as pb
 class Entry:
     """Attributes:
     topic: What it is looked up by.
-    patient: Erasing this patient deletes it, and any job's input whose path has `path_part` in it.
+    patient: Erasing this patient deletes it, and any job's input in a folder named `path_part`.
     version: How often it has been written.
     """
 

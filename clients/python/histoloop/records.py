@@ -203,6 +203,7 @@ class Erasure:
     images: int
     labels: int
     manifest_rows: int
+    orders: int
     jobs: int
     models: list[str]
     files: list[str]

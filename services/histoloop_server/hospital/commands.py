@@ -9,6 +9,7 @@ from histoloop.errors import Error
 from histoloop_server.hospital import inbox, outbox
 from histoloop_server.hospital.destinations import check_search, destinations
 from histoloop_server.hospital.dicom.scans import Scans
+from histoloop_server.hospital.matching import is_of
 from histoloop_server.hospital.site import Route, Site
 
 
@@ -45,11 +46,10 @@ def listing(client: Client, site: Site, everything: bool) -> Report:
         (entry.topic, f"to {entry.body['to']}", entry.state, entry.body["slide"], entry.body["note"])
         for entry in ledger.find(outbox.KIND, () if everything else ("pending", "refused"))
     ]
-    ordered = {work.order.slide for work in orders}
     rows += [
-        (scan.uid, "scan", "unmatched", scan.slide, scan.lacks)
-        for scan in Scans(None, site.spool, 0).in_spool()
-        if scan.slide not in ordered
+        (scan.uid, "scan", "unmatched", scan.slide, "")
+        for scan in Scans(site, 0).in_spool()
+        if not any(is_of(scan, work.order) for work in orders)
     ]
     lines = (f"{key:16}  {kind:7}  {state:11}  {slide}  {note}".rstrip() for key, kind, state, slide, note in rows)
     text = "\n".join("".join(letter if letter.isprintable() else "?" for letter in line) for line in lines)

@@ -38,8 +38,14 @@ def withdrawn(ledger: Ledger, order_key: str) -> list[Entry]:
 
 
 def reopened(ledger: Ledger, order_keys: Collection[str]) -> list[Entry]:
+    """Those that were refused. One that a later result has overtaken is withdrawn, or it would arrive last."""
+
+    def is_latest(entry: Entry) -> bool:
+        own = [each for each in ledger.find(KIND, topic=entry.topic) if each.body["to"] == entry.body["to"]]
+        return own[-1].key.split()[0] == entry.key.split()[0]
+
     refused = (ledger.get(KIND, entry.key) for entry in ledger.find(KIND, ["refused"]) if entry.topic in order_keys)
-    return [replace(entry, state="pending") for entry in refused if entry]
+    return [replace(entry, state="pending" if is_latest(entry) else "withdrawn") for entry in refused if entry]
 
 
 class Courier:

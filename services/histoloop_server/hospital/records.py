@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 from histoloop.errors import Error
 
 UNCALLED = -1
+Action = Literal["new", "change", "status"]
 
 
 class Refused(Error):
@@ -43,6 +45,7 @@ class Order:
     test_name: str = ""
     test_system: str = ""
     stain: str = ""
+    action: Action = "new"
 
 
 @dataclass(frozen=True)

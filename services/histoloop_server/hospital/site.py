@@ -144,6 +144,7 @@ class Site(_Table):
     store: Store | None = None
     lis: Lis | None = None
     fhir: Web | None = None
+    accept_resampled: bool = False
     poll_s: PositiveFloat = 10
     settle_s: PositiveFloat = 60
     wait_hours: PositiveFloat = 72

@@ -5,7 +5,6 @@ import sqlalchemy as sa
 from histoloop.errors import AlreadyExists
 from histoloop.v1 import ledger_pb2 as pb
 from histoloop_server.orchestrator.calls import Calls, Context, once
-from histoloop_server.orchestrator.cases import case_key
 from histoloop_server.orchestrator.database import schema
 from histoloop_server.orchestrator.database.engine import is_repeat
 from histoloop_server.orchestrator.paging import position_of
@@ -26,8 +25,7 @@ class LedgerCalls(Calls):
                 own = {"project_id": project_id, "kind": entry.kind, "key": entry.key}
                 if (connection.scalar(sa.select(_table.c.version).filter_by(**own)) or 0) != entry.version:
                     raise AlreadyExists(f"The {entry.kind} has changed since it was read. Read it again.")
-                values = {name: getattr(entry, name) for name in _FIELDS} | own
-                values |= {"version": entry.version + 1, "case_key": entry.patient and case_key("", entry.patient)}
+                values = {name: getattr(entry, name) for name in _FIELDS} | own | {"version": entry.version + 1}
                 change = (
                     _table.update().filter_by(**own) if entry.version else _table.insert().values(position=position)
                 )

@@ -21,8 +21,8 @@ def run(arguments: argparse.Namespace) -> options.Report:
         found = client.erase(arguments.patient, dry_run=not arguments.yes, named_in=arguments.named_in)
     lines = [
         f"{'Erased' if arguments.yes else 'With --yes, this would erase'} {found.images:,} images, {found.labels:,} "
-        f"labels, {found.manifest_rows:,} rows of manifests and the results of {found.jobs:,} jobs, from: "
-        f"{', '.join(found.projects)}.",
+        f"labels, {found.manifest_rows:,} rows of manifests, {found.orders:,} hospital orders and the results of "
+        f"{found.jobs:,} jobs, from: {', '.join(found.projects)}.",
         *(f"This model learnt from the patient, and should be replaced: {model}" for model in found.models),
         *(f"Delete the original yourself: {file}" for file in found.files),
     ]

@@ -1,6 +1,8 @@
 """Requests to one DICOMweb server, and to no other."""
 
+import re
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import requests
@@ -9,6 +11,7 @@ from requests_toolbelt.multipart import decoder
 from histoloop.errors import AccessDenied, InvalidInput, NotFound, Outage, Unavailable
 
 _TIMEOUT_S = 10, 120
+_CHUNK_BYTES = 1 << 20
 
 
 class Declined(InvalidInput):
@@ -30,14 +33,34 @@ class Caller:
 
     def parts(self, route: str, media_type: str, syntax: str = "") -> list[tuple[str, bytes]]:
         """Each with its content type."""
-        accepted = f'multipart/related; type="{media_type}"' + (f"; transfer-syntax={syntax}" if syntax else "")
-        reply = self._get(route, accepted)
+        reply = self._get(route, _multipart(media_type, syntax))
         if not (own := reply.headers.get("Content-Type", "")).startswith("multipart/"):
             return [(own, reply.content)]
         parts = decoder.MultipartDecoder.from_response(reply).parts
         return [(f"{part.headers.get(b'Content-Type', b'').decode()}; {own}", part.content) for part in parts]
 
-    def _get(self, route: str, accepted: str, query: Mapping[str, Any] | None = None) -> requests.Response:
+    def download(self, route: str, path: Path) -> None:
+        """One instance as it is stored, which is never held whole in memory."""
+        with self._get(route, _multipart("application/dicom", "*"), stream=True) as reply, path.open("w+b") as file:
+            if not (named := re.search(r'boundary="?([^";]+)', reply.headers.get("Content-Type", ""))):
+                raise Declined(f"{self.url} did not answer with a multipart message.")
+            try:
+                chunks = reply.iter_content(_CHUNK_BYTES)
+                start = next(chunks, b"")
+                while b"\r\n\r\n" not in start.lstrip() and len(start) < _CHUNK_BYTES and (more := next(chunks, b"")):
+                    start += more
+                file.write(start.lstrip().partition(b"\r\n\r\n")[2])
+                file.writelines(chunks)
+            except requests.RequestException:
+                raise Outage(f"{self.url} broke off its answer. Try again.") from None
+            last = file.seek(max(0, file.tell() - _CHUNK_BYTES))
+            if (end := file.read().rfind(f"\r\n--{named[1]}--".encode())) < 0:
+                raise Unavailable(f"{self.url} broke off its answer. Try again.")
+            file.truncate(last + end)
+
+    def _get(
+        self, route: str, accepted: str, query: Mapping[str, Any] | None = None, stream: bool = False
+    ) -> requests.Response:
         try:
             reply = self._session.get(
                 f"{self.url}/{route}",
@@ -46,6 +69,7 @@ class Caller:
                 timeout=_TIMEOUT_S,
                 verify=self._verify,
                 allow_redirects=False,
+                stream=stream,
             )
         except OSError as error:
             # Its own words would quote the query, and so the patient.
@@ -61,3 +85,7 @@ class Caller:
         if reply.status_code >= 300:
             raise Unavailable(f"{said} {'Give the URL that it redirects to' if reply.is_redirect else 'Try again'}.")
         return reply
+
+
+def _multipart(media_type: str, syntax: str) -> str:
+    return f'multipart/related; type="{media_type}"' + (f"; transfer-syntax={syntax}" if syntax else "")

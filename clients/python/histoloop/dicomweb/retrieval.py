@@ -1,4 +1,4 @@
-"""Rebuilds a slide's files from its metadata and frames. The same slide always gives the same bytes."""
+"""Fetches a slide's files, or rebuilds them from its metadata and frames. A slide always gives the same bytes."""
 
 import re
 import struct
@@ -7,15 +7,16 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 from pydicom import Dataset, uid
 from pydicom.dataset import FileMetaDataset
 from pydicom.encaps import itemize_frame
 
 from histoloop.dicomweb.calling import Caller, Declined
-from histoloop.errors import UnreadableFile
+from histoloop.errors import Outage, Unavailable, UnreadableFile
 
-_BATCH = 64
+_BATCH = 256
 _AT_ONCE = 4
 _RAW = "application/octet-stream"
 _PHOTOGRAPHS = {"LABEL", "OVERVIEW", "THUMBNAIL"}
@@ -31,10 +32,10 @@ _UNDEFINED = 0xFFFFFFFF
 _END = b"\xfe\xff\xdd\xe0\0\0\0\0"
 
 
-def headers(caller: Caller, route: str) -> list[Dataset]:
+def headers(caller: Caller, route: str, with_profile: bool = False) -> list[Dataset]:
     def bulk(tag: str, vr: str, uri: str) -> Any:
         # Behind a proxy a server misnames itself, so only the path is followed.
-        if tag != _ICC_PROFILE:
+        if tag != _ICC_PROFILE or not with_profile:
             return None
         own = uri[uri.index("studies/") :] if "studies/" in uri else uri.removeprefix(caller.url).lstrip("/")
         return caller.parts(own, _RAW)[0][1]
@@ -72,7 +73,14 @@ def save(caller: Caller, route: str, folder: Path) -> Path:
     folder.mkdir(parents=True, exist_ok=True)
     for number, header in enumerate(levels):
         path = folder / (f"{name}~{number}.dcm" if number else f"{name}.dcm")
-        _write(caller, f"{route}/instances/{header.SOPInstanceUID}/frames", header, path)
+        instance = f"{route}/instances/{quote(header.SOPInstanceUID, '')}"
+        # Frames come second, as some servers read the whole file again for each batch.
+        try:
+            caller.download(instance, path)
+        except Outage:
+            raise
+        except (Declined, Unavailable):
+            _write(caller, f"{instance}/frames", headers(caller, instance, with_profile=True)[0], path)
     return folder / f"{name}.dcm"
 
 
@@ -130,8 +138,8 @@ def _frames(caller: Caller, route: str, form: tuple[str, str], count: int) -> It
 
     firsts = range(1, count + 1, _BATCH)
     with ThreadPoolExecutor(_AT_ONCE) as threads:
-        for start in range(0, len(firsts), 2 * _AT_ONCE):
-            for batch in threads.map(fetch, firsts[start : start + 2 * _AT_ONCE]):
+        for start in range(0, len(firsts), _AT_ONCE):
+            for batch in threads.map(fetch, firsts[start : start + _AT_ONCE]):
                 yield from batch
 
 

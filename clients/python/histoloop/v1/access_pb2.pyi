@@ -295,10 +295,13 @@ class ErasePatientResponse(_message.Message):
     JOBS_FIELD_NUMBER: _builtins.int
     MODELS_FIELD_NUMBER: _builtins.int
     FILES_FIELD_NUMBER: _builtins.int
+    ORDERS_FIELD_NUMBER: _builtins.int
     images: _builtins.int
     labels: _builtins.int
     manifest_rows: _builtins.int
     jobs: _builtins.int
+    orders: _builtins.int
+    """Of hospital inboxes and outboxes, whose patients must be spelt exactly so."""
     @_builtins.property
     def projects(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
@@ -319,10 +322,11 @@ class ErasePatientResponse(_message.Message):
         jobs: _builtins.int = ...,
         models: _abc.Iterable[_builtins.str] | None = ...,
         files: _abc.Iterable[_builtins.str] | None = ...,
+        orders: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["files", b"files", "images", b"images", "jobs", b"jobs", "labels", b"labels", "manifest_rows", b"manifest_rows", "models", b"models", "projects", b"projects"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["files", b"files", "images", b"images", "jobs", b"jobs", "labels", b"labels", "manifest_rows", b"manifest_rows", "models", b"models", "orders", b"orders", "projects", b"projects"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

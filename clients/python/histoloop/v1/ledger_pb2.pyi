@@ -42,7 +42,7 @@ class LedgerEntry(_message.Message):
     patient: _builtins.str
     """Erasing this patient deletes it."""
     path_part: _builtins.str
-    """If not empty, a job's input whose path has this in it is that patient's too."""
+    """If not empty, a job's input in a folder of this name is that patient's too."""
     body_json: _builtins.str
     content: _builtins.bytes
     version: _builtins.int

@@ -3,20 +3,19 @@
 import shutil
 import time
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 
 import pydicom
-from cachetools import LRUCache
+from cachetools import LRUCache, TTLCache
 from pydicom import Dataset
 
 from histoloop.dicomweb.pacs import DicomWeb, Series
 from histoloop.dicomweb.retrieval import levels_of
-from histoloop.errors import Error, NotFound, Outage, Unavailable, UnreadableFile
+from histoloop.errors import AccessDenied, Error, Outage, Unavailable
 from histoloop_server.hospital.records import Order
+from histoloop_server.hospital.site import Site
 
 SETTLING = "more of it may be on its way"
 _USING_SUBSTANCE = "424361007", "G-C350"
@@ -47,11 +46,21 @@ class Scan:
 class Scans:
     """Nothing in DICOM says how many levels a pyramid has, so a scan must also have stopped growing."""
 
-    def __init__(self, pacs: DicomWeb | None, spool: Path | None, settle_s: float) -> None:
-        self._pacs, self._spool, self._settle_s = pacs, spool, settle_s
-        self._known = LRUCache[Hashable, tuple[Scan | None, float]](_REMEMBERED)
+    def __init__(self, site: Site, memory_s: float) -> None:
+        """Headers are trusted for `memory_s`, as a PACS may correct them under the same identifiers."""
+        self._site, self._spool, self._pacs = site, site.spool, site.pacs.dicomweb() if site.pacs else None
+        self._known: TTLCache[Hashable, Scan | None] = TTLCache(_REMEMBERED, memory_s)
+        self._first_seen = LRUCache[Hashable, float](_REMEMBERED)
         self._searched: dict[tuple[str, str], list[Scan]] = {}
         self._outage = ""
+
+    def has_changed(self, scan: Scan) -> bool:
+        """Asks anew whose it is. If that has changed, so will the next search."""
+        now = self._described(scan.place if isinstance(scan.place, Series) else scan.place.parent)
+        if has_changed := now is None or replace(now, lacks=scan.lacks) != scan:
+            self._known.clear()
+            self.forget_searches()
+        return has_changed
 
     def forget_searches(self) -> None:
         self._searched.clear()
@@ -69,9 +78,7 @@ class Scans:
         return found
 
     def in_spool(self) -> list[Scan]:
-        found = [
-            self._settled((folder, folder.stat().st_mtime_ns), partial(_spooled, folder)) for folder in self._folders()
-        ]
+        found = [self._settled((folder, folder.stat().st_mtime_ns), folder) for folder in self._folders()]
         return [scan for scan in found if scan]
 
     def clear_spool(self, older_than_s: float, but: set[str]) -> None:
@@ -84,7 +91,7 @@ class Scans:
         if self._outage:
             raise Unavailable(self._outage)
         try:
-            return list(self._described(pacs.search(**{name: value})))
+            return [scan for series in pacs.search(**{name: value}) if (scan := self._settled(_state(series), series))]
         except Error as error:
             self._outage = str(error) if isinstance(error, Outage) else ""
             raise Unavailable(str(error)) from error
@@ -92,39 +99,35 @@ class Scans:
     def _folders(self) -> list[Path]:
         return [each for each in self._spool.glob("[0-9]*") if each.is_dir()] if self._spool else []
 
-    def _described(self, found: Sequence[Series]) -> Iterator[Scan]:
-        for series in found:
-            # One damaged series must not hide the case's others.
-            with suppress(NotFound, UnreadableFile):
-                key = series if series.instances else replace(series, instances=len(series.headers()))
-                if scan := self._settled(key, partial(_fetched, series)):
-                    yield scan
-
-    def _settled(self, state: Hashable, describe: Callable[[], Scan | None]) -> Scan | None:
-        if state not in self._known:
-            self._known[state] = describe(), time.monotonic()
-        scan, since = self._known[state]
-        is_recent = time.monotonic() - since < self._settle_s
+    def _settled(self, state: Hashable, place: Series | Path) -> Scan | None:
+        try:
+            scan = self._known[state]
+        except KeyError:
+            self._known[state] = scan = self._described(place)
+        is_recent = time.monotonic() - self._first_seen.setdefault(state, time.monotonic()) < self._site.settle_s
         return replace(scan, lacks=SETTLING) if scan and is_recent and not scan.lacks else scan
+
+    def _described(self, place: Series | Path) -> Scan | None:
+        """None for one that is damaged, in whatever way: it must not hide the case's others."""
+        try:
+            levels = levels_of(place.headers() if isinstance(place, Series) else _headers(place))
+            own = place if isinstance(place, Series) else Path(str(levels[0].filename))
+            return _scan(levels, own, self._site.accept_resampled)
+        except (Outage, AccessDenied):
+            raise
+        except Exception:
+            return None
+
+
+def _state(series: Series) -> Series:
+    return series if series.instances else replace(series, instances=len(series.headers()))
 
 
 def _headers(folder: Path) -> list[Dataset]:
     return [pydicom.dcmread(path, stop_before_pixels=True) for path in folder.glob("[0-9]*.dcm")]
 
 
-def _spooled(folder: Path) -> Scan | None:
-    # A sender's bytes are stored unread, and may be damaged in any way.
-    with suppress(Exception):
-        levels = levels_of(_headers(folder))
-        return _scan(levels, Path(str(levels[0].filename)))
-    return None
-
-
-def _fetched(series: Series) -> Scan | None:
-    return _scan(levels, series) if (levels := levels_of(series.headers())) else None
-
-
-def _scan(levels: Sequence[Dataset], place: Series | Path) -> Scan:
+def _scan(levels: Sequence[Dataset], place: Series | Path, accept_resampled: bool) -> Scan:
     def text(name: str, dataset: Dataset = levels[0]) -> str:
         return str(dataset.get(name) or "").strip()
 
@@ -140,7 +143,7 @@ def _scan(levels: Sequence[Dataset], place: Series | Path) -> Scan:
         accession=text("AccessionNumber"),
         stains=tuple(dict.fromkeys(_stains(levels[0]))),
         scanned_at=(text("AcquisitionDateTime") or text("ContentDate") + text("ContentTime"))[:14],
-        lacks=_lacks(levels),
+        lacks=_lacks(levels, accept_resampled),
         place=place,
     )
 
@@ -154,8 +157,8 @@ def _stains(level: Dataset) -> Iterator[str]:
                     yield from filter(None, [item.get("TextValue")])
 
 
-def _lacks(levels: Sequence[Dataset]) -> str:
-    if "RESAMPLED" in (levels[0].get("ImageType") or ()):
+def _lacks(levels: Sequence[Dataset], accept_resampled: bool) -> str:
+    if "RESAMPLED" in (levels[0].get("ImageType") or ()) and not accept_resampled:
         return "its largest level has not come"
     frames, parts = Counter[str](), Counter[str]()
     for level in levels:

@@ -19,13 +19,14 @@ from histoloop_server.hospital.hl7.encoding import (
 )
 from histoloop_server.hospital.hl7.nesting import CANCELLING, nest
 from histoloop_server.hospital.hl7.places import Identifier, Place
-from histoloop_server.hospital.records import Order
+from histoloop_server.hospital.records import Action, Order
 
 __all__ = ["RESPONSES", "Fields", "Message", "Rejection", "parse"]
 
 RESPONSES = {("OML", "O21"): ("ORL", "O22"), ("OML", "O33"): ("ORL", "O34"), ("ORM", "O01"): ("ORR", "O02")}
 MOST_SEGMENTS = 5000
 _ORDERING = ("NW", "XO", "XX", "SC", "SN", "RO", "PA", "CH")
+_ACTIONS: dict[str, Action] = {"XO": "change", "XX": "change", "RO": "change", "SC": "status"}
 _OPTIONAL = ("block", "accession", "test", "stain")
 
 
@@ -124,7 +125,8 @@ class _Reader:
         if is_cancelled:
             # A specimen with no slide must not widen the cancellation of some slides to the whole order.
             orders = [each for each in orders if each.slide] or orders
-        return list({(each.slide, each.slide_issuer): each for each in orders}.values())
+        action: Action = _ACTIONS.get(orc.text(1), "new")
+        return list({(each.slide, each.slide_issuer): replace(each, action=action) for each in orders}.values())
 
     def _order(self, scope: list[Segment], is_cancelled: bool) -> Order:
         found = {name: self._find(name, scope) for name in ("slide", "patient", "number", *_OPTIONAL)}

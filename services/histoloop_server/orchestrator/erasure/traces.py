@@ -40,7 +40,7 @@ class Traces:
     project_ids: set[str] = field(default_factory=set)
 
     def is_ordered(self, path: str) -> bool:
-        return any(row.path_part and row.path_part in path for row in self.entries)
+        return any(row.path_part and row.path_part in path.replace("\\", "/").split("/") for row in self.entries)
 
 
 def find(connection: sa.Connection, store: ObjectStore, patient: str, named_in: str) -> Traces:
@@ -82,8 +82,8 @@ def find(connection: sa.Connection, store: ObjectStore, patient: str, named_in: 
         for project_id, image in pooled
         if (row := row_of(project_id, image, image.file.path)) and row.patient and case_key("", row.patient) != case
     }
-    entries = sa.select(*schema.ledger.primary_key, schema.ledger.c.path_part).filter_by(case_key=case)
-    traces.entries = [row for row in connection.execute(entries) if named_in in ("", row.project_id)]
+    entries = sa.select(*schema.ledger.primary_key, schema.ledger.c.path_part).filter_by(patient=patient)
+    traces.entries = [row for row in connection.execute(entries) if patient and named_in in ("", row.project_id)]
     traces.project_ids |= {row.project_id for row in traces.entries}
     ordered = {image.file.id for _, image in pooled + predicted if traces.is_ordered(image.file.path)}
     ids = in_pools | ordered | (in_jobs - of_others)

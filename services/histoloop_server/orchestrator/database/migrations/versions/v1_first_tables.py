@@ -262,7 +262,6 @@ def upgrade() -> None:
         sa.Column("state", sa.Text(), nullable=False),
         sa.Column("topic", sa.Text(), nullable=False),
         sa.Column("patient", sa.Text(), nullable=False),
-        sa.Column("case_key", sa.Text(), nullable=False),
         sa.Column("path_part", sa.Text(), nullable=False),
         sa.Column("body_json", sa.Text(), nullable=False),
         sa.Column("version", sa.BigInteger(), nullable=False),
