@@ -102,12 +102,6 @@ class Orthanc:
         for patient in self._session.get(f"{self._root}/patients", timeout=30).json():
             self._session.delete(f"{self._root}/patients/{patient}", timeout=30).raise_for_status()
 
-    def lose_files(self):
-        for file in self._folder.glob("store/*/*/*"):
-            file.write_bytes(b"")
-        self.stop()
-        self.start()
-
     def datasets(self, modality):
         client = DICOMwebClient(self.url, session=self._session)
         found = client.search_for_series(search_filters={"Modality": modality})

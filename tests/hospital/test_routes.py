@@ -6,6 +6,7 @@ import pytest
 from pydicom import dcmread
 
 import histoloop
+from histoloop.dicomweb.pacs import Series
 from histoloop_server.hospital import site
 from histoloop_server.hospital.dicom import sending
 from tests import made
@@ -282,17 +283,22 @@ def test_a_scan_that_the_pacs_has_corrected_goes_to_its_new_slide(rig):
     assert [header.SeriesInstanceUID in text for text in rig.lis.received] == [True]
 
 
-def test_damaged_slides_hold_up_no_other_and_end_in_no_result(rig):
-    rig.configure("wait_hours = 0.002")
+def test_slides_that_cannot_be_fetched_hold_up_no_other_and_end_in_no_result(rig, monkeypatch):
+    def save(series, folder, real=Series.save):
+        if series.patient == "P2":
+            raise histoloop.Unavailable("http://pacs answered 500.")
+        return real(series, folder)
+
+    monkeypatch.setattr(Series, "save", save)
+    rig.configure("wait_hours = 0.001")
     broken = [f"B{number}" for number in range(5)]
-    rig.pacs.store(file for slide in broken for file in rig.scan(slide))
-    rig.start().order("none", number="O0")
-    rig.until(lambda: rig.orders()["none"].note)
-    rig.pacs.lose_files()
+    rig.pacs.store(file for slide in broken for file in rig.scan(slide, patient="P2", accession="A2"))
     rig.pacs.store(rig.scan("S1", 1) + rig.scan("odd", Columns=None))
-    rig.order([*broken, "S1"])
-    rig.until(lambda: len(rig.lis.received) == 7)
-    assert (sorted(rig.statuses()), rig.states()["S1"]) == (["P", *"XXXXXX"], "reported")
+    rig.start().order(broken, patient="P2", accession="A2")
+    rig.until(lambda: all("500" in work.note for work in rig.orders().values()))
+    rig.order("S1", number="O2")
+    rig.until(lambda: len(rig.lis.received) == 6)
+    assert (sorted(rig.statuses()), rig.states()["S1"]) == (["P", *"XXXXX"], "reported")
     assert not any("http" in text for text in rig.lis.received)
 
 

@@ -103,7 +103,7 @@ class Job(ABC, Generic[Result]):
         layout = "{desc} {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
         with tqdm(total=1, bar_format=layout, disable=not progress, delay=0.5, miniters=0, smoothing=0) as bar:
             while True:
-                status = self.status(wait_s=max(0, min(0.25, deadline - time.monotonic())))
+                status = self.status(wait_s=max(0, min(0.25 if progress else 2, deadline - time.monotonic())))
                 counts = f": {status.files:,} files, {status.patches:,} patches" if status.files else ""
                 bar.desc = status.kind + counts
                 bar.update(status.progress - bar.n)
