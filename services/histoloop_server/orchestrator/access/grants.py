@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from histoloop.errors import InvalidInput, NotFound
 from histoloop.names import checked_name
 from histoloop.records import Grant
-from histoloop_server.orchestrator.access.caller import ALL_PROJECTS, GATEWAY, OWNER, ROLES, Caller
+from histoloop_server.orchestrator.access.caller import ALL_PROJECTS, GATEWAY, OWNER, ROLES, Caller, current
 from histoloop_server.orchestrator.database import schema
 from histoloop_server.settings import SHORTEST_SECRET
 from histoloop_server.storage.store import digest
@@ -23,7 +23,8 @@ _table = schema.grants
 def create(connection: sa.Connection, project_id: str, name: str, role: str, token: str, days: float) -> None:
     """With no `token`, the name is a group's."""
     checked_name("A holder's or a group's name", name)
-    if token and name.casefold() in (OWNER, GATEWAY):
+    # The owner may make a token of that name, as `histoloop label` does for the page.
+    if token and name.casefold() in (OWNER, GATEWAY) and name != current.get().name:
         raise InvalidInput(f"The name {name!r} is the server's own. Choose another.")
     if role not in ROLES:
         raise InvalidInput(f"There is no role {role!r}. Choose from: {', '.join(ROLES)}.")
