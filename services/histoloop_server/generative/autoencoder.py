@@ -7,7 +7,7 @@ from itertools import pairwise
 import torch
 from torch import nn
 
-from histoloop_server.networks.training import Arrays, Examples, Trainer, descend, weights_of
+from histoloop_server.networks.training import Arrays, Examples, PatchTrainer, descend, weights_of
 from histoloop_server.recipes import AutoencoderRecipe, Course
 
 _WEIGHT_DECAY = 2e-5
@@ -46,7 +46,7 @@ class Autoencoder(nn.Module):
         return maps.mean(dim=(2, 3))
 
 
-class AutoencoderTrainer(Trainer):
+class AutoencoderTrainer(PatchTrainer):
     """Its result is the weights at the end of the epoch with the lowest loss."""
 
     def __init__(self, recipe: AutoencoderRecipe, course: Course, examples: Examples, device: torch.device) -> None:

@@ -6,7 +6,7 @@ import torch
 from histoloop_server.arrays import Pixels
 from histoloop_server.generative import losses
 from histoloop_server.generative.gan import CvaeGan
-from histoloop_server.networks.training import Examples, Trainer, descend
+from histoloop_server.networks.training import Examples, PatchTrainer, descend
 from histoloop_server.recipes import Course, GanRecipe
 
 _KL_WEIGHT = 3
@@ -17,7 +17,7 @@ _PIXEL_UNIT = 10 / 255
 _FEATURE_WEIGHT = 0.3
 
 
-class GanTrainer(Trainer):
+class GanTrainer(PatchTrainer):
     network: CvaeGan
 
     def __init__(self, recipe: GanRecipe, course: Course, examples: Examples, device: torch.device) -> None:

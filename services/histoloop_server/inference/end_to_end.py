@@ -13,13 +13,22 @@ from histoloop_server.class_weights import class_weights
 from histoloop_server.inference.heads.posterior import Network, Posterior
 from histoloop_server.networks.classifier import Classifier
 from histoloop_server.networks.device import seeded, torch_device
-from histoloop_server.networks.training import Arrays, Examples, Trainer, as_pictures, below, descend, in_blocks, load
+from histoloop_server.networks.training import (
+    Arrays,
+    Examples,
+    PatchTrainer,
+    as_pictures,
+    below,
+    descend,
+    in_blocks,
+    load,
+)
 from histoloop_server.recipes import ClassifierRecipe, Course
 
 _DRAWS = 20
 
 
-class ClassifierTrainer(Trainer):
+class ClassifierTrainer(PatchTrainer):
     """Minimises mean_i(w_yi·CE_i) + kl_weight·KL/|L|, with one draw of the head for each batch."""
 
     def __init__(self, recipe: ClassifierRecipe, course: Course, examples: Examples, device: torch.device) -> None:

@@ -43,24 +43,17 @@ class Trainer(ABC):
 
     network: nn.Module
     optimisers: Sequence[torch.optim.Optimizer]
-    batch_size: int
 
-    def __init__(self, course: Course, examples: Examples, device: torch.device) -> None:
-        self.course, self.examples, self.device = course, examples, device
+    def __init__(self, steps: int, seed: int, device: torch.device) -> None:
+        self.steps, self.seed, self.device = steps, seed, device
         self.threads = usable_cores()
-        self._order = lru_cache(2)(
-            lambda epoch: np.random.default_rng([course.seed, 0, epoch]).permutation(len(examples.targets))
-        )
 
     @abstractmethod
-    def step(self, number: int, pictures: torch.Tensor, targets: torch.Tensor) -> None: ...
+    def prepare(self, number: int, rng: np.random.Generator) -> Callable[[], None]:
+        """Gathers a step's batch, and gives what learns from it. That is called with torch's generators seeded."""
 
     def begin(self) -> None:  # noqa: B027
         """Prepares the network for a first step, where there is nothing to `restore`."""
-
-    def part(self, patch: Pixels, rng: np.random.Generator) -> Pixels:
-        """What a step sees of a patch."""
-        return patch
 
     def result(self) -> Arrays:
         return weights_of(self.network)
@@ -70,14 +63,10 @@ class Trainer(ABC):
         deadline = time.monotonic() + limit_s
         torch_device(self.threads)
         self.network.train()
-        for number in range(first_step, self.course.steps):
-            rng = np.random.default_rng([self.course.seed, 1, number])
-            places = (divmod(number * self.batch_size + i, len(self.examples.targets)) for i in range(self.batch_size))
-            rows = [self._order(epoch)[place] for epoch, place in places]
-            patches = [changed(self.part(self.examples.patch(row), rng), self.course.changes, rng) for row in rows]
-            targets = torch.tensor(self.examples.targets[rows], dtype=torch.int64, device=self.device)
+        for number in range(first_step, self.steps):
+            learn = self.prepare(number, rng := np.random.default_rng([self.seed, 1, number]))
             with seeded(int(rng.integers(2**63)), self.device):
-                self.step(number, as_pictures(np.stack(patches), self.device), targets)
+                learn()
             if time.monotonic() > deadline:
                 break
         if not all(parameter.isfinite().all() for parameter in self.network.parameters()):
@@ -102,6 +91,33 @@ class Trainer(ABC):
                     () if name == "step" else value.shape
                 )
             optimiser.load_state_dict(optimiser.state_dict() | {"state": state})
+
+
+class PatchTrainer(Trainer):
+    """Goes through its examples in a new order each epoch."""
+
+    batch_size: int
+
+    def __init__(self, course: Course, examples: Examples, device: torch.device) -> None:
+        super().__init__(course.steps, course.seed, device)
+        self.course, self.examples = course, examples
+        self._order = lru_cache(2)(
+            lambda epoch: np.random.default_rng([course.seed, 0, epoch]).permutation(len(examples.targets))
+        )
+
+    @abstractmethod
+    def step(self, number: int, pictures: torch.Tensor, targets: torch.Tensor) -> None: ...
+
+    def part(self, patch: Pixels, rng: np.random.Generator) -> Pixels:
+        """What a step sees of a patch."""
+        return patch
+
+    def prepare(self, number: int, rng: np.random.Generator) -> Callable[[], None]:
+        places = (divmod(number * self.batch_size + i, len(self.examples.targets)) for i in range(self.batch_size))
+        rows = [self._order(epoch)[place] for epoch, place in places]
+        patches = [changed(self.part(self.examples.patch(row), rng), self.course.changes, rng) for row in rows]
+        targets = torch.tensor(self.examples.targets[rows], dtype=torch.int64, device=self.device)
+        return lambda: self.step(number, as_pictures(np.stack(patches), self.device), targets)
 
 
 def descend(optimiser: torch.optim.Optimizer, loss: torch.Tensor) -> None:

@@ -25,20 +25,25 @@ def run_stretch(
     kind: type[Recipe],
     make: Callable[[Recipe, Course, Examples, torch.device], Trainer],
 ) -> int:
-    """Gives the number of the next step."""
+    """Of a network that learns from patches."""
     recipe, course = kind(**json.loads(training.recipe_json)), Course(**json.loads(training.course_json))
     shards = [mapped_arrays(store, key) for key in training.example_keys]
     patches = [patch for shard in shards for patch in shard["patches"]]
     examples = Examples(patches.__getitem__, np.concatenate([shard["targets"] for shard in shards]))
+    return train_on(store, training, course.seed, lambda device: make(recipe, course, examples, device))
+
+
+def train_on(store: ObjectStore, training: pb.Training, seed: int, make: Callable[[torch.device], Trainer]) -> int:
+    """From the training's checkpoint, or else from its start. Gives the number of the next step."""
     device = torch_device()
-    with seeded(course.seed, device):
-        trainer = make(recipe, course, examples, device)
+    with seeded(seed, device):
+        trainer = make(device)
         if key := training.checkpoint_key or training.start_key:
             trainer.restore(read_arrays(store, key))
         else:
             trainer.begin()
     next_step = trainer.run(training.first_step, training.limit_s)
-    write_arrays(store, training.result_key, trainer.result() if next_step == course.steps else trainer.checkpoint())
+    write_arrays(store, training.result_key, trainer.result() if next_step == trainer.steps else trainer.checkpoint())
     return next_step
 
 

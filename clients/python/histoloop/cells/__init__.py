@@ -1,0 +1,1 @@
+"""Nuclei, the loop in which people correct them, and results for patients."""

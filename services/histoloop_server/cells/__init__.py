@@ -1,0 +1,1 @@
+"""The cells service: nucleus detectors, and models of patients."""
