@@ -36,7 +36,7 @@ def prepared(counts: pa.Table, positive: str | Sequence[str] | None = None) -> t
     counts = checked_counts(counts)
     if "label" not in counts.column_names:
         raise InvalidInput("The counts have no diagnoses. Add a column 'label', or give a label for each whole file.")
-    has_label = np.array([_folded(label or "") not in _NO_DIAGNOSIS for label in counts["label"].to_pylist()], bool)
+    has_label = np.array([_label_key(label or "") not in _NO_DIAGNOSIS for label in counts["label"].to_pylist()], bool)
     if not has_label.any():
         raise InvalidInput("No row of the counts has a diagnosis. Fill in the column 'label'.")
     counts = _kept(counts, has_label, "no diagnosis")
@@ -72,7 +72,7 @@ def check_enough(is_positive: Mask, groups: Integers) -> None:
 
 
 def _positives(labels: Sequence[str], positive: str | Sequence[str] | None) -> Mask:
-    found = {_folded(label): label for label in labels}
+    found = {_label_key(label): label for label in labels}
     listing = _some([repr(label) for label in sorted(found.values())])
     if positive is None:
         if not set(found) <= _POSITIVE | _NEGATIVE:
@@ -81,10 +81,10 @@ def _positives(labels: Sequence[str], positive: str | Sequence[str] | None) -> M
     else:
         named = [str(each) for each in ([positive] if isinstance(positive, str | int) else positive)]
         # A misspelt label would silently make its patients negative.
-        if absent := [name for name in named if _folded(name) not in found]:
+        if absent := [name for name in named if _label_key(name) not in found]:
             raise InvalidInput(f"No patient has the label {absent[0]!r}. Choose the positive ones among {listing}.")
-        wanted = set(map(_folded, named))
-    return np.array([_folded(label) in wanted for label in labels], bool)
+        wanted = set(map(_label_key, named))
+    return np.array([_label_key(label) in wanted for label in labels], bool)
 
 
 def _kept(counts: pa.Table, is_kept: Mask, lack: str) -> pa.Table:
@@ -99,6 +99,11 @@ def _rows(counts: pa.Table, is_meant: Mask) -> str:
 
 def _some(names: Sequence[str]) -> str:
     return ", ".join(names[:_MOST_NAMED]) + (", and more" if len(names) > _MOST_NAMED else "")
+
+
+def _label_key(label: str) -> str:
+    """A stray full stop or an invisible character must not turn a positive label into another, negative one."""
+    return "".join(filter(str.isprintable, _folded(label))).rstrip(". ")
 
 
 def _patient_key(patient: str) -> str:

@@ -104,7 +104,8 @@ class PatientModel:
         with_keys("It", value, [field.name for field in fields(cls)])
         scorer = _scorer_of(value["kind"])
         parameters = with_keys("Its parameters", value["parameters"], [field.name for field in fields(scorer)])
-        return cls(**value | {"parameters": scorer(**parameters)})
+        value = value | {"parameters": scorer(**parameters)}
+        return cls(**value)
 
     def save(self, path: str | Path) -> Path:
         with replacing(Path(path)) as partial:

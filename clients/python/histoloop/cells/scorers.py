@@ -92,7 +92,7 @@ class Trees:
             at = nodes[walking]
             goes_right = features[walking // len(self.roots), asked[at]] > values[at]
             nodes[walking] = children[goes_right.astype(int), at]
-        return values[nodes].reshape(len(features), len(self.roots))
+        return np.take(values, nodes.reshape(len(features), len(self.roots)))
 
     def _check_shape(self) -> None:
         asked, values, children = self._arrays

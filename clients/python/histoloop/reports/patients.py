@@ -66,7 +66,9 @@ def _overview(comparison: Comparison) -> list[str]:
         f"The best by AUC is {comparison.best} ({best.auc:.3f}). It calls a score of {model.threshold:.3g} or more "
         f"positive: sensitivity {model.sensitivity:.1%}, specificity {model.specificity:.1%}. Where "
         f"{_stated(model.prevalence)} of patients are positive, its PPV is {ppv} and its NPV {npv}.",
-        "The best of several looks a little better than it is. Check it on new patients before relying on it.",
+        f"These figures rest on {counted(best.at_target.false_negatives, 'false negative')} and "
+        f"{counted(best.at_target.false_positives, 'false positive')}, and the best of several models looks a little "
+        "better than it is. Check it on new patients before relying on it.",
     ]
     if model.specificity < 0.5 or model.threshold == 0:
         texts.append("To reach the target it calls most negative patients positive, so it is of little use as it is.")

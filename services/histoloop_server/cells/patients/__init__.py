@@ -12,7 +12,7 @@ from histoloop_server.cells.patients.models import MODELS
 from histoloop_server.cells.patients.significance import differences, friedman_p
 from histoloop_server.cells.patients.validation import validated
 
-MOST_ROWS = 50_000
+MOST_ROWS = 20_000
 
 
 def compare(features: Floats, is_positive: Mask, groups: Integers, settings: Settings) -> Comparison:
