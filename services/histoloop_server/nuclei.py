@@ -58,6 +58,10 @@ class Nuclei:
         by_nucleus = {name: array[is_kept] for name, array in vars(self).items() if name != "vertices"}
         return Nuclei(vertices=self.vertices[np.repeat(is_kept, self.sizes)], **by_nucleus)
 
+    def confidences(self) -> Floats:
+        """A detector's, that each is a nucleus of its class."""
+        return self.presence * self.probabilities[np.arange(len(self)), self.classes]
+
     def outlines(self) -> list[Floats]:
         """Each (vertices, 2)."""
         return np.split(self.vertices, np.cumsum(self.sizes))[:-1]

@@ -23,9 +23,15 @@ from histoloop.errors import (
 from histoloop.version import __version__
 
 if TYPE_CHECKING:
+    from histoloop.cells.field import Field
+    from histoloop.cells.job import DetectJob
+    from histoloop.cells.model import CellModel
+    from histoloop.cells.nucleus import Nucleus
+    from histoloop.cells.patient_model import PatientModel
     from histoloop.client import Client, connect
     from histoloop.dicomweb.pacs import DicomWeb
     from histoloop.evaluation import Advice, Estimate, Evaluation
+    from histoloop.exchange.counts_table import read_counts
     from histoloop.exchange.import_report import ImportReport
     from histoloop.generated import GeneratedPatch
     from histoloop.job import Job, PredictJob, TableJob
@@ -53,13 +59,16 @@ __all__ = [
     "Advice",
     "AlreadyExists",
     "Batch",
+    "CellModel",
     "Client",
+    "DetectJob",
     "DicomWeb",
     "Encoder",
     "EncoderInfo",
     "Error",
     "Estimate",
     "Evaluation",
+    "Field",
     "Forbidden",
     "GeneratedPatch",
     "ImageInfo",
@@ -75,8 +84,10 @@ __all__ = [
     "Model",
     "ModelCard",
     "NotFound",
+    "Nucleus",
     "Outage",
     "Patch",
+    "PatientModel",
     "PredictJob",
     "Project",
     "ProjectStatus",
@@ -88,6 +99,7 @@ __all__ = [
     "UnreadableFile",
     "__version__",
     "connect",
+    "read_counts",
 ]
 
 _MODULES = (
@@ -100,7 +112,11 @@ _MODULES = (
     "model",
     "project",
     "client",
+    "cells.field",
+    "cells.model",
+    "cells.patient_model",
     "exchange.import_report",
+    "exchange.counts_table",
 )
 
 if not TYPE_CHECKING:

@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import Self
 
 from histoloop.access import Access
+from histoloop.cells.job import DetectJob
+from histoloop.cells.screening import Screening
 from histoloop.errors import InvalidInput
 from histoloop.job import AddJob, PredictJob, TableJob, TrainJob
 from histoloop.model import Model
@@ -24,6 +26,14 @@ from histoloop.v1 import models_pb2 as models
 from histoloop.v1 import orchestrator_pb2 as pb
 from histoloop.v1 import reading_pb2 as reading
 from histoloop.v1 import resources_pb2 as resources
+
+_JOBS: Mapping[int, type[AddJob | TableJob | TrainJob]] = {
+    resources.JOB_KIND_ADD: AddJob,
+    resources.JOB_KIND_PREDICT: PredictJob,
+    resources.JOB_KIND_EMBED: TableJob,
+    resources.JOB_KIND_TRAIN: TrainJob,
+    resources.JOB_KIND_DETECT: DetectJob,
+}
 
 
 def connect(
@@ -73,6 +83,7 @@ class Client:
         self._connection = connection
         self.annotator = annotator
         self.access = Access(connection, "")
+        self.screening = Screening(connection, "")
 
     def __enter__(self) -> Self:
         return self
@@ -141,6 +152,44 @@ class Client:
         project = self._connection.call(lambda api: api.CreateProject, request, LONG_TIMEOUT_S).project
         messages.warn_about(project.encoder)
         return self._project(project)
+
+    def create_cell_project(
+        self,
+        name: str,
+        classes: Sequence[str],
+        *,
+        strategy: str = "focus",
+        detector_options: Mapping[str, float | str] | None = None,
+        grades: Mapping[str, str] | None = None,
+        field_size: int = 256,
+        mpp: float | None = None,
+        seed: int = 0,
+    ) -> Project:
+        """Create a project whose classes are those of nuclei. Its loop is `project.cells`.
+
+        Args:
+            classes: One or more names. More can be added later.
+            strategy: "focus" chooses fields by the detector's doubt and by rare classes, and "random" by chance.
+            detector_options: The network and its training, such as {"network": "mask-rcnn"}.
+            grades: "normal", "suspect" or "abnormal", by class. Not needed if all the classes are called so.
+            field_size: The side of a slide's fields in pixels. A small image is one field.
+            mpp: The micrometres per pixel that slides are resampled to, and that small images have; 0.5 unless given.
+        """
+        if isinstance(classes, str):
+            raise InvalidInput(f"classes is the one string {classes!r}. Give a list, such as ['nucleus'].")
+        with messages.arguments_of("create_cell_project"):
+            options = json.dumps(dict(detector_options or {}))
+            cells = resources.CellSettings(detector_options_json=options, strategy=strategy, grades=dict(grades or {}))
+            request = pb.CreateProjectRequest(
+                request_id=new_id(),
+                name=name,
+                classes=classes,
+                cells=cells,
+                patch_size_px=field_size,
+                mpp=mpp,
+                seed=seed,
+            )
+        return self._project(self._connection.call(lambda api: api.CreateProject, request, LONG_TIMEOUT_S).project)
 
     def project(self, name: str) -> Project:
         with messages.arguments_of("project"):
@@ -239,11 +288,7 @@ class Client:
         with messages.arguments_of("job"):
             request = pb.GetJobRequest(job_id=job_id)
         job = self._connection.call(lambda api: api.GetJob, request).job
-        if job.kind == resources.JOB_KIND_TRAIN:
-            return TrainJob(self._connection, job)
-        if job.kind == resources.JOB_KIND_PREDICT:
-            return PredictJob(self._connection, job)
-        return (AddJob if job.kind == resources.JOB_KIND_ADD else TableJob)(self._connection, job)
+        return _JOBS[job.kind](self._connection, job)
 
     def jobs(self, project: str = "") -> list[JobStatus]:
         """The jobs of the workspace or of the named project, newest first."""

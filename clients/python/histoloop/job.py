@@ -182,14 +182,22 @@ class TableJob(Job["pa.Table"]):
         return Results(self.pages, images, Pictures(self._connection, self.status().project, self.id))
 
 
-class PredictJob(TableJob):
+class SummarisedJob(TableJob):
     def slides(self) -> "pa.Table":
-        """A row per image: what it is made of, how much could not be called, and its predicted label."""
+        """A row per image."""
         return self._summary("slides")
 
     def cases(self) -> "pa.Table":
         """As `slides`, summed over each patient's images."""
         return self._summary("cases")
+
+    def _summary(self, kind: str) -> "pa.Table":
+        request = pb.ReadJobResultRequest(job_id=self.id, summary=kind)
+        return messages.table(self._connection.call(lambda api: api.ReadJobResult, request).parquet)
+
+
+class PredictJob(SummarisedJob):
+    """`slides` says what each image is made of, how much could not be called, and its predicted label."""
 
     def save_maps(
         self, folder: messages.PathLike, layers: Sequence[str] = ("classes", "uncertainty"), format: str = "png"
@@ -204,10 +212,6 @@ class PredictJob(TableJob):
             from histoloop.maps import save_maps
 
             return save_maps(self._results(), Path(folder), layers, format)
-
-    def _summary(self, kind: str) -> "pa.Table":
-        request = pb.ReadJobResultRequest(job_id=self.id, summary=kind)
-        return messages.table(self._connection.call(lambda api: api.ReadJobResult, request).parquet)
 
 
 def predict(

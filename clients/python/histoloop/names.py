@@ -15,3 +15,9 @@ def checked_name(what: str, name: str) -> str:
             "either end."
         )
     return name
+
+
+def folded_patient(patient: str) -> str:
+    """The same however a spreadsheet has spelt it."""
+    folded = " ".join(unicodedata.normalize("NFKC", patient).casefold().split())
+    return folded.lstrip("0") if folded.isdecimal() else folded

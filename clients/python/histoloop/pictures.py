@@ -48,11 +48,12 @@ class Pictures:
         return Image.open(io.BytesIO(self.connection.call(lambda api: api.ReadOverview, request).jpeg))
 
     def region(self, image_id: str, box: tuple[int, int, int, int], size_px: tuple[int, int]) -> bytes:
-        """A JPEG file of any rectangle of a pooled image. `box` is x, y, width and height in level-0 pixels."""
+        """A JPEG file of any rectangle of an image. `box` is x, y, width and height in level-0 pixels."""
         with messages.arguments_of("region"):
             (x, y, width, height), (across, down) = box, size_px
             request = reading.ReadRegionRequest(
                 project=self.project,
+                job_id=self.job_id,
                 image_id=image_id,
                 x=x,
                 y=y,

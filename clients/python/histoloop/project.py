@@ -5,6 +5,8 @@ import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from histoloop.access import Access
+from histoloop.cells.cells import Cells
+from histoloop.cells.screening import Screening
 from histoloop.cohort import Cohort
 from histoloop.errors import InputWarning, InvalidInput
 from histoloop.generated import GeneratedPatch
@@ -40,6 +42,9 @@ class Project(Cohort):
         self.access = Access(connection, project.name)
         self.ledger = Ledger(connection, project.name)
         self.study = Study(connection, project.name)
+        self.is_about_cells = project.HasField("cells")
+        self.cells = Cells(connection, self, annotator, project.cells)
+        self.screening = Screening(connection, project.name)
         self.strategy = project.strategy
         self.strategy_options = json.loads(project.strategy_options_json)
         self.learner = project.learner

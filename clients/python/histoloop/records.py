@@ -98,7 +98,7 @@ class JobStatus:
     """Where a job stands. `progress` runs from 0 to 1."""
 
     id: str
-    kind: Literal["add", "predict", "embed", "train"]
+    kind: Literal["add", "predict", "embed", "train", "detect"]
     state: Literal["running", "succeeded", "failed", "cancelled"]
     project: str
     progress: float

@@ -2,19 +2,26 @@
 
 import uuid
 from collections.abc import Callable
+from typing import Protocol
 
 import grpc
 
 from histoloop.errors import Timeout
 from histoloop.v1 import resources_pb2 as resources
-from histoloop_server.orchestrator import messages, projects
+from histoloop_server.orchestrator import images, messages, projects
 from histoloop_server.orchestrator.access.caller import current
+from histoloop_server.orchestrator.cut import Cut
 from histoloop_server.orchestrator.jobs import records
 from histoloop_server.orchestrator.jobs.runner import Jobs
 from histoloop_server.orchestrator.loop.state import ProjectState, ProjectStates
 from histoloop_server.orchestrator.workspace import Workspace
 
 Context = grpc.ServicerContext
+
+
+class _OfImages(Protocol):
+    project: str
+    job_id: str
 
 
 class Calls:
@@ -34,6 +41,15 @@ class Calls:
 
     def _state(self, project_name: str) -> ProjectState:
         return self._states[self._project(project_name).id]
+
+    def _images(self, request: _OfImages, image_ids: list[str]) -> tuple[Cut, dict[str, images.Image]]:
+        """Of its job if it names one, and otherwise of its project."""
+        with self._database.read() as connection:
+            if request.job_id:
+                job = records.get(connection, request.job_id)
+                return job.cut, records.images_of(connection, job.id, image_ids)
+            project = projects.by_name(connection, request.project)
+            return project.cut, images.find(connection, project.id, image_ids)
 
     def _job(self, job: records.Job) -> resources.Job:
         with self._database.read() as connection:

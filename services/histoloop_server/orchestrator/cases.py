@@ -1,6 +1,5 @@
 """Which case each image belongs to, and which cases are held out. A case is a patient, or an image that has none."""
 
-import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Literal
@@ -9,6 +8,7 @@ import numpy as np
 import sqlalchemy as sa
 
 from histoloop.errors import InvalidInput
+from histoloop.names import folded_patient
 from histoloop_server.arrays import Integers
 from histoloop_server.orchestrator import projects
 from histoloop_server.orchestrator.database import schema
@@ -54,9 +54,7 @@ class Cases:
 
 
 def case_key(image_id: str, patient: str) -> str:
-    """The same however a spreadsheet has spelt the patient."""
-    folded = " ".join(unicodedata.normalize("NFKC", patient).casefold().split())
-    return f"{_PATIENT}{folded.lstrip('0') if folded.isdecimal() else folded}" if patient else _IMAGE + image_id
+    return _PATIENT + folded_patient(patient) if patient else _IMAGE + image_id
 
 
 def checked_split(name: str) -> Split:

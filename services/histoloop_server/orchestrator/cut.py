@@ -9,6 +9,8 @@ from histoloop_server.storage.store import digest
 
 # Raise this when tissue detection would lay a different grid. Images that are in a pool keep theirs.
 _PLAN_VERSION = 1
+# A cell project's. Its patches are laid out, and never embedded.
+NO_ENCODER = "none"
 
 
 def checked_scale(patch_size_px: int | None, mpp: float | None) -> tuple[int, float]:

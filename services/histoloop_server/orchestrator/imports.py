@@ -27,4 +27,5 @@ def undo(connection: sa.Connection, request_id: str, project_id: str, import_id:
         raise NotFound(f"The project has no import {import_id!r}. `histoloop import --list` shows those that it has.")
     if not found.undone:
         labels.take_back(connection, request_id, schema.label_events.c.request_id == import_id)
+        connection.execute(schema.fields.delete().filter_by(project_id=project_id, request_id=import_id))
         connection.execute(schema.imports.update().filter_by(id=import_id).values(undone=True))

@@ -12,6 +12,7 @@ import sqlalchemy as sa
 from histoloop.answers import ARTIFACT, UNSURE
 from histoloop.errors import InvalidInput, NotFound
 from histoloop.names import checked_name
+from histoloop_server.orchestrator.cells import fields
 from histoloop_server.orchestrator.database import schema
 from histoloop_server.orchestrator.database.engine import chunks
 from histoloop_server.orchestrator.patch_id import PatchId
@@ -195,7 +196,7 @@ def take_back(connection: sa.Connection, request_id: str, which: sa.ColumnElemen
 
 def image_has_events(connection: sa.Connection, project_id: str, image_id: str) -> bool:
     query = sa.select(schema.label_events.c.id).filter_by(project_id=project_id, image_id=image_id).limit(1)
-    return connection.scalar(query) is not None
+    return connection.scalar(query) is not None or fields.image_has_saved(connection, project_id, image_id)
 
 
 def _append(connection: sa.Connection, request_id: str, events: Sequence[Mapping[str, object]]) -> None:

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, cast
 
 from google.protobuf import json_format
@@ -10,6 +10,7 @@ from google.protobuf import json_format
 from histoloop.errors import InvalidInput
 from histoloop.v1 import resources_pb2 as pb
 from histoloop.v1.orchestrator_pb2 import CreateProjectRequest
+from histoloop_server.orchestrator.cells.settings import CellSettings, grades_by_name
 from histoloop_server.orchestrator.cut import Cut
 from histoloop_server.orchestrator.images import Image
 from histoloop_server.orchestrator.jobs.records import Input, Job, Outcome
@@ -65,6 +66,21 @@ def project(value: Project) -> pb.Project:
         seed=value.seed,
         quality_control=value.quality_control,
         order=[value.classes[target] for target in value.order],
+        cells=_cell_settings(value.classes, value.cells) if value.cells else None,
+    )
+
+
+def _cell_settings(classes: Sequence[str], value: CellSettings) -> pb.CellSettings:
+    recipe, grades = json.dumps(vars(value.recipe)), grades_by_name(classes, value.grades)
+    return pb.CellSettings(detector_options_json=recipe, strategy=value.strategy, grades=grades)
+
+
+def cell_settings(request: CreateProjectRequest) -> CellSettings | None:
+    if not request.HasField("cells"):
+        return None
+    given = request.cells
+    return CellSettings.checked(
+        request.classes, options(given.detector_options_json), given.strategy or "focus", given.grades
     )
 
 

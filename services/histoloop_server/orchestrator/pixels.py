@@ -46,6 +46,20 @@ class PixelSource:
         found = dict(self._unstored(patches, self._cut_pngs))
         return [found.get(patch) or self._store.read(self._key(patch)) for patch in patches]
 
+    def pictures(self, patches: Sequence[PatchId]) -> list[Pixels]:
+        """As readers see them."""
+        return [np.asarray(Picture.open(io.BytesIO(png)).convert("RGB")) for png in self.pngs(patches)]
+
+    def unreadable(self, patches: Sequence[PatchId]) -> set[str]:
+        """The ids of the images that fail to give theirs."""
+        found = set[str]()
+        for image_id in {patch.image_id for patch in patches}:
+            try:
+                self.pngs([patch for patch in patches if patch.image_id == image_id])
+            except UnreadableFile:
+                found.add(image_id)
+        return found
+
     def arrays(self, patches: Sequence[PatchId], side_px: int) -> list[Pixels]:
         """Each (side, side, 3)."""
         found = dict(

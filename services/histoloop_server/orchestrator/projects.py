@@ -11,6 +11,7 @@ import sqlalchemy as sa
 from histoloop.answers import ARTIFACT, UNSURE
 from histoloop.errors import AlreadyExists, InvalidInput, NotFound
 from histoloop.names import checked_name
+from histoloop_server.orchestrator.cells.settings import CellSettings
 from histoloop_server.orchestrator.cut import Cut, checked_scale
 from histoloop_server.orchestrator.database import schema
 from histoloop_server.orchestrator.database.engine import Database, is_repeat
@@ -35,6 +36,7 @@ class Settings:
     mpp: float | None
     seed: int
     quality_control: bool
+    cells: CellSettings | None = None
 
 
 @dataclass(frozen=True)
@@ -60,11 +62,13 @@ class Project:
     created_at: float
     classes: tuple[str, ...]
     colours: tuple[str, ...]
+    cells: CellSettings | None = None
 
     @classmethod
     def from_record(cls, record: Mapping[str, Any]) -> "Project":
         own = {
             "learning": Learning.from_record(record["learning"]),
+            "cells": record["cells"] and CellSettings.from_record(record["cells"]),
             **{n: tuple(record[n]) for n in ("classes", "colours")},
         }
         return cls(**{**record, **own})
@@ -78,6 +82,20 @@ class Project:
         """Whether a model reads pixels, and so can take too long for a call."""
         return bool(self.learning.classifier or self.learning.augment or self.make_strategy().needs_autoencoder)
 
+    def cell_settings(self) -> CellSettings:
+        if self.cells is None:
+            raise InvalidInput(
+                f"Project {self.name!r} classifies patches, and has no nuclei. Create one with create_cell_project()."
+            )
+        return self.cells
+
+    def check_classifies_patches(self) -> None:
+        if self.cells:
+            raise InvalidInput(
+                f"Project {self.name!r} is about nuclei, and has no model of patches. Use project.cells, or "
+                "`histoloop cells`."
+            )
+
     def make_strategy(self) -> Strategy:
         return make_strategy(self.strategy, self.strategy_options)
 
@@ -90,7 +108,9 @@ def create(
 ) -> Project:
     """`prepare` fetches the networks and gives the encoder. That can take minutes, so all else is checked first."""
     checked_name("A project's name", settings.name)
-    if len(settings.classes) < 2:
+    if settings.cells and not settings.classes:
+        raise InvalidInput("A cell project needs a class. To find nuclei and no more, give ['nucleus'].")
+    if len(settings.classes) < 2 and not settings.cells:
         raise InvalidInput(f"A project needs at least two classes to tell apart, and got {list(settings.classes)}.")
     for position, name in enumerate(settings.classes):
         _check_class(name, settings.classes[:position])
@@ -123,6 +143,7 @@ def create(
                     # With their defaults, so that a later release's defaults do not change the project.
                     strategy_options=vars(strategy),
                     learning=asdict(learning),
+                    cells=settings.cells and asdict(settings.cells),
                     encoder=encoder,
                     patch_size_px=patch_size_px,
                     mpp=mpp,

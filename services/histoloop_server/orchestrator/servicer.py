@@ -17,7 +17,10 @@ from histoloop_server.orchestrator.access.caller import ALL_PROJECTS, current
 from histoloop_server.orchestrator.access.servicer import AccessCalls
 from histoloop_server.orchestrator.calls import Context, once
 from histoloop_server.orchestrator.cases import Cases
-from histoloop_server.orchestrator.cut import Cut, checked_scale
+from histoloop_server.orchestrator.cells import counting
+from histoloop_server.orchestrator.cells.servicer import CellCalls
+from histoloop_server.orchestrator.cells.teaching import Teaching
+from histoloop_server.orchestrator.cut import NO_ENCODER, Cut, checked_scale
 from histoloop_server.orchestrator.database.engine import is_repeat
 from histoloop_server.orchestrator.frozen import records as frozen
 from histoloop_server.orchestrator.frozen.predictor import Predictor
@@ -32,6 +35,7 @@ from histoloop_server.orchestrator.loop import answers, batches
 from histoloop_server.orchestrator.loop.state import ProjectState, ProjectStates, Untrained
 from histoloop_server.orchestrator.paging import next_token, position_of
 from histoloop_server.orchestrator.patch_id import PatchId
+from histoloop_server.orchestrator.patch_table import parquet_of
 from histoloop_server.orchestrator.pixels import PixelSource
 from histoloop_server.orchestrator.presence import Presence
 from histoloop_server.orchestrator.reading.servicer import ReadingCalls
@@ -52,7 +56,7 @@ _LONGEST_WAIT_S = 10
 
 
 class OrchestratorServicer(
-    ReadingCalls, StudyCalls, ModelCalls, AccessCalls, LedgerCalls, rpc.OrchestratorServiceServicer
+    ReadingCalls, StudyCalls, ModelCalls, AccessCalls, LedgerCalls, CellCalls, rpc.OrchestratorServiceServicer
 ):
     def __init__(self, workspace: Workspace, states: ProjectStates, jobs: Jobs, presence: Presence) -> None:
         super().__init__(workspace, states, jobs)
@@ -99,10 +103,14 @@ class OrchestratorServicer(
             messages.wishes(request),
             *_scale(request),
             request.seed,
-            not request.skip_quality_control,
+            not (request.skip_quality_control or request.HasField("cells")),
+            messages.cell_settings(request),
         )
 
         def prepare(learning: Learning) -> Mapping[str, Any]:
+            if settings.cells:
+                self._workspace.cells.check_detector(settings.cells.recipe)
+                return {"id": NO_ENCODER, "name": NO_ENCODER}
             if learning.classifier and not learning.joint:
                 self._workspace.inference.check_classifier(learning.classifier)
             return messages.encoder_record(self._encoder(request.encoder))
@@ -191,7 +199,11 @@ class OrchestratorServicer(
         return pb.EmbedResponse(job=self._job(job), encoder=encoder)
 
     def Train(self, request: pb.TrainRequest, context: Context) -> pb.TrainResponse:
-        job = self._jobs.train(once(request.request_id), self._state(request.project).snapshot(), request.network)
+        request_id, state = once(request.request_id), self._state(request.project)
+        if request.network == "detector":
+            job = self._jobs.teach(request_id, Teaching(state))
+        else:
+            job = self._jobs.train(request_id, state.snapshot(), request.network)
         return pb.TrainResponse(job=self._job(job))
 
     def GetJob(self, request: pb.GetJobRequest, context: Context) -> pb.GetJobResponse:
@@ -228,6 +240,9 @@ class OrchestratorServicer(
 
     def ReadJobResult(self, request: pb.ReadJobResultRequest, context: Context) -> pb.ReadJobResultResponse:
         job = self._jobs.get(request.job_id)
+        if request.summary and job.kind == "detect":
+            results.check_finished(job)
+            return pb.ReadJobResultResponse(parquet=parquet_of(counting.summary(self._workspace, job, request.summary)))
         if request.summary:
             return pb.ReadJobResultResponse(parquet=predicting.read_summary(self._workspace, job, request.summary))
         parquet, token = results.read_page(self._workspace, job, request.page_token)
@@ -367,18 +382,10 @@ class OrchestratorServicer(
         predictor: Predictor | None = None,
     ) -> resources.Job:
         project = self._project(request.project)
+        if kind != "add":
+            project.check_classifies_patches()
         sources = sources_of(self._workspace.store, project, request.sources)
         return self._job(self._jobs.submit(once(request.request_id), kind, project.id, sources, project.cut, predictor))
-
-    def _images(
-        self, request: pb.ReadOverviewRequest | pb.ReadPatchesRequest, image_ids: list[str]
-    ) -> tuple[Cut, dict[str, images.Image]]:
-        with self._database.read() as connection:
-            if request.job_id:
-                job = records.get(connection, request.job_id)
-                return job.cut, records.images_of(connection, job.id, image_ids)
-            project = projects.by_name(connection, request.project)
-            return project.cut, images.find(connection, project.id, image_ids)
 
     def _release(self, client_id: str) -> None:
         # A client must be able to leave even a workspace that has been deleted, or is out of order.

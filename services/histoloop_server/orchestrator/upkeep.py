@@ -139,6 +139,7 @@ def _referred_to(connection: sa.Connection) -> set[str]:
         schema.images.c.region_key,
         schema.manifest_rows.c.region_key,
         schema.draws.c.key,
+        schema.cell_models.c.weights_key,
     ):
         keys.update(connection.scalars(sa.select(column).distinct()))
     for record in connection.scalars(sa.select(schema.frozen_models.c.predictor)):

@@ -11,6 +11,7 @@ from histoloop_server import settings
 from histoloop_server.arrays import Pixels
 from histoloop_server.orchestrator.database import schema
 from histoloop_server.orchestrator.database.engine import Database, open_database
+from histoloop_server.orchestrator.workers.cells import Cells
 from histoloop_server.orchestrator.workers.features import Features
 from histoloop_server.orchestrator.workers.generative import Generative
 from histoloop_server.orchestrator.workers.inference import Inference
@@ -38,7 +39,8 @@ class Workspace:
         self.inference = Inference(folder, lambda: self.epoch)
         self.outliers = Outliers(folder, lambda: self.epoch)
         self.generative = Generative(folder, lambda: self.epoch)
-        self.workers = (self.features, self.inference, self.outliers, self.generative)
+        self.cells = Cells(folder, lambda: self.epoch)
+        self.workers = (self.features, self.inference, self.outliers, self.generative, self.cells)
         # A network that is trained again each round reads the same patches each round.
         self.recent_pixels = LRUCache[object, Pixels](_RECENT_PIXEL_BYTES, getsizeof=lambda patch: patch.nbytes)
         self.recent_lock = threading.Lock()

@@ -21,7 +21,7 @@ LOG_FILE = "server.log"
 DATABASE_FILE = "histoloop.sqlite"
 STORE_FOLDER = "objects"
 OWN_FOLDERS = (STORE_FOLDER, "scratch")
-WORKERS = ("features", "inference", "outliers", "generative")
+WORKERS = ("features", "inference", "outliers", "generative", "cells")
 SERVICES = ("orchestrator", *WORKERS, "gateway")
 # glibc would hand every patch's buffers back to the kernel, and fault them in again for the next.
 WORKER_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(16 << 20), "MALLOC_TRIM_THRESHOLD_": str(64 << 20)}

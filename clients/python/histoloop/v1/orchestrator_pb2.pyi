@@ -264,6 +264,7 @@ class CreateProjectRequest(_message.Message):
     LEARNER_OPTIONS_JSON_FIELD_NUMBER: _builtins.int
     GAN_OPTIONS_JSON_FIELD_NUMBER: _builtins.int
     AUTOENCODER_OPTIONS_JSON_FIELD_NUMBER: _builtins.int
+    CELLS_FIELD_NUMBER: _builtins.int
     request_id: _builtins.str
     name: _builtins.str
     strategy: _builtins.str
@@ -286,6 +287,10 @@ class CreateProjectRequest(_message.Message):
     def augment(self) -> Global___Augmentation:
         """Unset for the strategy's own."""
 
+    @_builtins.property
+    def cells(self) -> _resources_pb2.CellSettings:
+        """Set for a cell project, which takes nothing else but classes, patch size, scale and seed."""
+
     def __init__(
         self,
         *,
@@ -304,10 +309,11 @@ class CreateProjectRequest(_message.Message):
         learner_options_json: _builtins.str = ...,
         gan_options_json: _builtins.str = ...,
         autoencoder_options_json: _builtins.str = ...,
+        cells: _resources_pb2.CellSettings | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_mpp", b"_mpp", "_patch_size_px", b"_patch_size_px", "augment", b"augment", "encoder", b"encoder", "mpp", b"mpp", "patch_size_px", b"patch_size_px"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_mpp", b"_mpp", "_patch_size_px", b"_patch_size_px", "augment", b"augment", "cells", b"cells", "encoder", b"encoder", "mpp", b"mpp", "patch_size_px", b"patch_size_px"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_mpp", b"_mpp", "_patch_size_px", b"_patch_size_px", "augment", b"augment", "autoencoder_options_json", b"autoencoder_options_json", "classes", b"classes", "encoder", b"encoder", "gan_options_json", b"gan_options_json", "learner", b"learner", "learner_options_json", b"learner_options_json", "mpp", b"mpp", "name", b"name", "patch_size_px", b"patch_size_px", "request_id", b"request_id", "seed", b"seed", "skip_quality_control", b"skip_quality_control", "strategy", b"strategy", "strategy_options_json", b"strategy_options_json"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_mpp", b"_mpp", "_patch_size_px", b"_patch_size_px", "augment", b"augment", "autoencoder_options_json", b"autoencoder_options_json", "cells", b"cells", "classes", b"classes", "encoder", b"encoder", "gan_options_json", b"gan_options_json", "learner", b"learner", "learner_options_json", b"learner_options_json", "mpp", b"mpp", "name", b"name", "patch_size_px", b"patch_size_px", "request_id", b"request_id", "seed", b"seed", "skip_quality_control", b"skip_quality_control", "strategy", b"strategy", "strategy_options_json", b"strategy_options_json"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__mpp: _TypeAlias = _typing.Literal["mpp"]  # noqa: Y015
     _WhichOneofArgType__mpp: _TypeAlias = _typing.Literal["_mpp", b"_mpp"]  # noqa: Y015

@@ -6,6 +6,7 @@ import warnings
 from histoloop.v1 import access_pb2 as histoloop_dot_v1_dot_access__pb2
 from histoloop.v1 import ledger_pb2 as histoloop_dot_v1_dot_ledger__pb2
 from histoloop.v1 import models_pb2 as histoloop_dot_v1_dot_models__pb2
+from histoloop.v1 import nuclei_pb2 as histoloop_dot_v1_dot_nuclei__pb2
 from histoloop.v1 import orchestrator_pb2 as histoloop_dot_v1_dot_orchestrator__pb2
 from histoloop.v1 import reading_pb2 as histoloop_dot_v1_dot_reading__pb2
 from histoloop.v1 import study_pb2 as histoloop_dot_v1_dot_study__pb2
@@ -330,6 +331,56 @@ class OrchestratorServiceStub:
                 '/histoloop.v1.OrchestratorService/ImportModel',
                 request_serializer=histoloop_dot_v1_dot_models__pb2.ImportModelRequest.SerializeToString,
                 response_deserializer=histoloop_dot_v1_dot_models__pb2.ImportModelResponse.FromString,
+                _registered_method=True)
+        self.NextFields = channel.unary_unary(
+                '/histoloop.v1.OrchestratorService/NextFields',
+                request_serializer=histoloop_dot_v1_dot_nuclei__pb2.NextFieldsRequest.SerializeToString,
+                response_deserializer=histoloop_dot_v1_dot_nuclei__pb2.NextFieldsResponse.FromString,
+                _registered_method=True)
+        self.SaveFields = channel.unary_unary(
+                '/histoloop.v1.OrchestratorService/SaveFields',
+                request_serializer=histoloop_dot_v1_dot_nuclei__pb2.SaveFieldsRequest.SerializeToString,
+                response_deserializer=histoloop_dot_v1_dot_nuclei__pb2.SaveFieldsResponse.FromString,
+                _registered_method=True)
+        self.ListFields = channel.unary_unary(
+                '/histoloop.v1.OrchestratorService/ListFields',
+                request_serializer=histoloop_dot_v1_dot_nuclei__pb2.ListFieldsRequest.SerializeToString,
+                response_deserializer=histoloop_dot_v1_dot_nuclei__pb2.ListFieldsResponse.FromString,
+                _registered_method=True)
+        self.DetectInFields = channel.unary_unary(
+                '/histoloop.v1.OrchestratorService/DetectInFields',
+                request_serializer=histoloop_dot_v1_dot_nuclei__pb2.DetectInFieldsRequest.SerializeToString,
+                response_deserializer=histoloop_dot_v1_dot_nuclei__pb2.DetectInFieldsResponse.FromString,
+                _registered_method=True)
+        self.DetectNuclei = channel.unary_unary(
+                '/histoloop.v1.OrchestratorService/DetectNuclei',
+                request_serializer=histoloop_dot_v1_dot_nuclei__pb2.DetectNucleiRequest.SerializeToString,
+                response_deserializer=histoloop_dot_v1_dot_nuclei__pb2.DetectNucleiResponse.FromString,
+                _registered_method=True)
+        self.GradeClasses = channel.unary_unary(
+                '/histoloop.v1.OrchestratorService/GradeClasses',
+                request_serializer=histoloop_dot_v1_dot_nuclei__pb2.GradeClassesRequest.SerializeToString,
+                response_deserializer=histoloop_dot_v1_dot_nuclei__pb2.GradeClassesResponse.FromString,
+                _registered_method=True)
+        self.FreezeCellModel = channel.unary_unary(
+                '/histoloop.v1.OrchestratorService/FreezeCellModel',
+                request_serializer=histoloop_dot_v1_dot_nuclei__pb2.FreezeCellModelRequest.SerializeToString,
+                response_deserializer=histoloop_dot_v1_dot_nuclei__pb2.FreezeCellModelResponse.FromString,
+                _registered_method=True)
+        self.ListCellModels = channel.unary_unary(
+                '/histoloop.v1.OrchestratorService/ListCellModels',
+                request_serializer=histoloop_dot_v1_dot_nuclei__pb2.ListCellModelsRequest.SerializeToString,
+                response_deserializer=histoloop_dot_v1_dot_nuclei__pb2.ListCellModelsResponse.FromString,
+                _registered_method=True)
+        self.DeleteCellModel = channel.unary_unary(
+                '/histoloop.v1.OrchestratorService/DeleteCellModel',
+                request_serializer=histoloop_dot_v1_dot_nuclei__pb2.DeleteCellModelRequest.SerializeToString,
+                response_deserializer=histoloop_dot_v1_dot_nuclei__pb2.DeleteCellModelResponse.FromString,
+                _registered_method=True)
+        self.ComparePatientModels = channel.unary_unary(
+                '/histoloop.v1.OrchestratorService/ComparePatientModels',
+                request_serializer=histoloop_dot_v1_dot_nuclei__pb2.ComparePatientModelsRequest.SerializeToString,
+                response_deserializer=histoloop_dot_v1_dot_nuclei__pb2.ComparePatientModelsResponse.FromString,
                 _registered_method=True)
         self.CreateGrant = channel.unary_unary(
                 '/histoloop.v1.OrchestratorService/CreateGrant',
@@ -781,6 +832,76 @@ class OrchestratorServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def NextFields(self, request, context):
+        """Leases the fields of a cell project that are most worth correcting, pre-annotated.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def SaveFields(self, request, context):
+        """Records what fields hold.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListFields(self, request, context):
+        """Reads them.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DetectInFields(self, request, context):
+        """Runs a detector on held-out fields, and stores nothing.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DetectNuclei(self, request, context):
+        """Starts a job that finds every nucleus of some images.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GradeClasses(self, request, context):
+        """Says how a cell project's classes count towards a patient's result.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def FreezeCellModel(self, request, context):
+        """Keeps a detector under a name.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListCellModels(self, request, context):
+        """Describes those that were kept.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DeleteCellModel(self, request, context):
+        """Deletes one.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ComparePatientModels(self, request, context):
+        """Cross-validates models from cell counts to a diagnosis.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def CreateGrant(self, request, context):
         """Gives a token or a group a role.
         """
@@ -1122,6 +1243,56 @@ def add_OrchestratorServiceServicer_to_server(servicer, server):
                     servicer.ImportModel,
                     request_deserializer=histoloop_dot_v1_dot_models__pb2.ImportModelRequest.FromString,
                     response_serializer=histoloop_dot_v1_dot_models__pb2.ImportModelResponse.SerializeToString,
+            ),
+            'NextFields': grpc.unary_unary_rpc_method_handler(
+                    servicer.NextFields,
+                    request_deserializer=histoloop_dot_v1_dot_nuclei__pb2.NextFieldsRequest.FromString,
+                    response_serializer=histoloop_dot_v1_dot_nuclei__pb2.NextFieldsResponse.SerializeToString,
+            ),
+            'SaveFields': grpc.unary_unary_rpc_method_handler(
+                    servicer.SaveFields,
+                    request_deserializer=histoloop_dot_v1_dot_nuclei__pb2.SaveFieldsRequest.FromString,
+                    response_serializer=histoloop_dot_v1_dot_nuclei__pb2.SaveFieldsResponse.SerializeToString,
+            ),
+            'ListFields': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListFields,
+                    request_deserializer=histoloop_dot_v1_dot_nuclei__pb2.ListFieldsRequest.FromString,
+                    response_serializer=histoloop_dot_v1_dot_nuclei__pb2.ListFieldsResponse.SerializeToString,
+            ),
+            'DetectInFields': grpc.unary_unary_rpc_method_handler(
+                    servicer.DetectInFields,
+                    request_deserializer=histoloop_dot_v1_dot_nuclei__pb2.DetectInFieldsRequest.FromString,
+                    response_serializer=histoloop_dot_v1_dot_nuclei__pb2.DetectInFieldsResponse.SerializeToString,
+            ),
+            'DetectNuclei': grpc.unary_unary_rpc_method_handler(
+                    servicer.DetectNuclei,
+                    request_deserializer=histoloop_dot_v1_dot_nuclei__pb2.DetectNucleiRequest.FromString,
+                    response_serializer=histoloop_dot_v1_dot_nuclei__pb2.DetectNucleiResponse.SerializeToString,
+            ),
+            'GradeClasses': grpc.unary_unary_rpc_method_handler(
+                    servicer.GradeClasses,
+                    request_deserializer=histoloop_dot_v1_dot_nuclei__pb2.GradeClassesRequest.FromString,
+                    response_serializer=histoloop_dot_v1_dot_nuclei__pb2.GradeClassesResponse.SerializeToString,
+            ),
+            'FreezeCellModel': grpc.unary_unary_rpc_method_handler(
+                    servicer.FreezeCellModel,
+                    request_deserializer=histoloop_dot_v1_dot_nuclei__pb2.FreezeCellModelRequest.FromString,
+                    response_serializer=histoloop_dot_v1_dot_nuclei__pb2.FreezeCellModelResponse.SerializeToString,
+            ),
+            'ListCellModels': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListCellModels,
+                    request_deserializer=histoloop_dot_v1_dot_nuclei__pb2.ListCellModelsRequest.FromString,
+                    response_serializer=histoloop_dot_v1_dot_nuclei__pb2.ListCellModelsResponse.SerializeToString,
+            ),
+            'DeleteCellModel': grpc.unary_unary_rpc_method_handler(
+                    servicer.DeleteCellModel,
+                    request_deserializer=histoloop_dot_v1_dot_nuclei__pb2.DeleteCellModelRequest.FromString,
+                    response_serializer=histoloop_dot_v1_dot_nuclei__pb2.DeleteCellModelResponse.SerializeToString,
+            ),
+            'ComparePatientModels': grpc.unary_unary_rpc_method_handler(
+                    servicer.ComparePatientModels,
+                    request_deserializer=histoloop_dot_v1_dot_nuclei__pb2.ComparePatientModelsRequest.FromString,
+                    response_serializer=histoloop_dot_v1_dot_nuclei__pb2.ComparePatientModelsResponse.SerializeToString,
             ),
             'CreateGrant': grpc.unary_unary_rpc_method_handler(
                     servicer.CreateGrant,
@@ -2727,6 +2898,276 @@ class OrchestratorService:
             '/histoloop.v1.OrchestratorService/ImportModel',
             histoloop_dot_v1_dot_models__pb2.ImportModelRequest.SerializeToString,
             histoloop_dot_v1_dot_models__pb2.ImportModelResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def NextFields(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/histoloop.v1.OrchestratorService/NextFields',
+            histoloop_dot_v1_dot_nuclei__pb2.NextFieldsRequest.SerializeToString,
+            histoloop_dot_v1_dot_nuclei__pb2.NextFieldsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SaveFields(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/histoloop.v1.OrchestratorService/SaveFields',
+            histoloop_dot_v1_dot_nuclei__pb2.SaveFieldsRequest.SerializeToString,
+            histoloop_dot_v1_dot_nuclei__pb2.SaveFieldsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListFields(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/histoloop.v1.OrchestratorService/ListFields',
+            histoloop_dot_v1_dot_nuclei__pb2.ListFieldsRequest.SerializeToString,
+            histoloop_dot_v1_dot_nuclei__pb2.ListFieldsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DetectInFields(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/histoloop.v1.OrchestratorService/DetectInFields',
+            histoloop_dot_v1_dot_nuclei__pb2.DetectInFieldsRequest.SerializeToString,
+            histoloop_dot_v1_dot_nuclei__pb2.DetectInFieldsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DetectNuclei(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/histoloop.v1.OrchestratorService/DetectNuclei',
+            histoloop_dot_v1_dot_nuclei__pb2.DetectNucleiRequest.SerializeToString,
+            histoloop_dot_v1_dot_nuclei__pb2.DetectNucleiResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GradeClasses(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/histoloop.v1.OrchestratorService/GradeClasses',
+            histoloop_dot_v1_dot_nuclei__pb2.GradeClassesRequest.SerializeToString,
+            histoloop_dot_v1_dot_nuclei__pb2.GradeClassesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def FreezeCellModel(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/histoloop.v1.OrchestratorService/FreezeCellModel',
+            histoloop_dot_v1_dot_nuclei__pb2.FreezeCellModelRequest.SerializeToString,
+            histoloop_dot_v1_dot_nuclei__pb2.FreezeCellModelResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListCellModels(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/histoloop.v1.OrchestratorService/ListCellModels',
+            histoloop_dot_v1_dot_nuclei__pb2.ListCellModelsRequest.SerializeToString,
+            histoloop_dot_v1_dot_nuclei__pb2.ListCellModelsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DeleteCellModel(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/histoloop.v1.OrchestratorService/DeleteCellModel',
+            histoloop_dot_v1_dot_nuclei__pb2.DeleteCellModelRequest.SerializeToString,
+            histoloop_dot_v1_dot_nuclei__pb2.DeleteCellModelResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ComparePatientModels(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/histoloop.v1.OrchestratorService/ComparePatientModels',
+            histoloop_dot_v1_dot_nuclei__pb2.ComparePatientModelsRequest.SerializeToString,
+            histoloop_dot_v1_dot_nuclei__pb2.ComparePatientModelsResponse.FromString,
             options,
             channel_credentials,
             insecure,

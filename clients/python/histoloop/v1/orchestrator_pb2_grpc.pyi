@@ -7,6 +7,7 @@ from collections import abc as _abc
 from histoloop.v1 import access_pb2 as _access_pb2
 from histoloop.v1 import ledger_pb2 as _ledger_pb2
 from histoloop.v1 import models_pb2 as _models_pb2
+from histoloop.v1 import nuclei_pb2 as _nuclei_pb2
 from histoloop.v1 import orchestrator_pb2 as _orchestrator_pb2
 from histoloop.v1 import reading_pb2 as _reading_pb2
 from histoloop.v1 import study_pb2 as _study_pb2
@@ -143,6 +144,26 @@ class OrchestratorServiceStub:
     """Stores a file, block by block. An upload that was interrupted goes on where it stopped."""
     ImportModel: _grpc.UnaryUnaryMultiCallable[_models_pb2.ImportModelRequest, _models_pb2.ImportModelResponse]
     """Adds a model that another workspace froze."""
+    NextFields: _grpc.UnaryUnaryMultiCallable[_nuclei_pb2.NextFieldsRequest, _nuclei_pb2.NextFieldsResponse]
+    """Leases the fields of a cell project that are most worth correcting, pre-annotated."""
+    SaveFields: _grpc.UnaryUnaryMultiCallable[_nuclei_pb2.SaveFieldsRequest, _nuclei_pb2.SaveFieldsResponse]
+    """Records what fields hold."""
+    ListFields: _grpc.UnaryUnaryMultiCallable[_nuclei_pb2.ListFieldsRequest, _nuclei_pb2.ListFieldsResponse]
+    """Reads them."""
+    DetectInFields: _grpc.UnaryUnaryMultiCallable[_nuclei_pb2.DetectInFieldsRequest, _nuclei_pb2.DetectInFieldsResponse]
+    """Runs a detector on held-out fields, and stores nothing."""
+    DetectNuclei: _grpc.UnaryUnaryMultiCallable[_nuclei_pb2.DetectNucleiRequest, _nuclei_pb2.DetectNucleiResponse]
+    """Starts a job that finds every nucleus of some images."""
+    GradeClasses: _grpc.UnaryUnaryMultiCallable[_nuclei_pb2.GradeClassesRequest, _nuclei_pb2.GradeClassesResponse]
+    """Says how a cell project's classes count towards a patient's result."""
+    FreezeCellModel: _grpc.UnaryUnaryMultiCallable[_nuclei_pb2.FreezeCellModelRequest, _nuclei_pb2.FreezeCellModelResponse]
+    """Keeps a detector under a name."""
+    ListCellModels: _grpc.UnaryUnaryMultiCallable[_nuclei_pb2.ListCellModelsRequest, _nuclei_pb2.ListCellModelsResponse]
+    """Describes those that were kept."""
+    DeleteCellModel: _grpc.UnaryUnaryMultiCallable[_nuclei_pb2.DeleteCellModelRequest, _nuclei_pb2.DeleteCellModelResponse]
+    """Deletes one."""
+    ComparePatientModels: _grpc.UnaryUnaryMultiCallable[_nuclei_pb2.ComparePatientModelsRequest, _nuclei_pb2.ComparePatientModelsResponse]
+    """Cross-validates models from cell counts to a diagnosis."""
     CreateGrant: _grpc.UnaryUnaryMultiCallable[_access_pb2.CreateGrantRequest, _access_pb2.CreateGrantResponse]
     """Gives a token or a group a role."""
     RevokeGrants: _grpc.UnaryUnaryMultiCallable[_access_pb2.RevokeGrantsRequest, _access_pb2.RevokeGrantsResponse]
@@ -630,6 +651,86 @@ class OrchestratorServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _grpc.ServicerContext,
     ) -> _models_pb2.ImportModelResponse:
         """Adds a model that another workspace froze."""
+
+    @_abc_1.abstractmethod
+    def NextFields(
+        self,
+        request: _nuclei_pb2.NextFieldsRequest,
+        context: _grpc.ServicerContext,
+    ) -> _nuclei_pb2.NextFieldsResponse:
+        """Leases the fields of a cell project that are most worth correcting, pre-annotated."""
+
+    @_abc_1.abstractmethod
+    def SaveFields(
+        self,
+        request: _nuclei_pb2.SaveFieldsRequest,
+        context: _grpc.ServicerContext,
+    ) -> _nuclei_pb2.SaveFieldsResponse:
+        """Records what fields hold."""
+
+    @_abc_1.abstractmethod
+    def ListFields(
+        self,
+        request: _nuclei_pb2.ListFieldsRequest,
+        context: _grpc.ServicerContext,
+    ) -> _nuclei_pb2.ListFieldsResponse:
+        """Reads them."""
+
+    @_abc_1.abstractmethod
+    def DetectInFields(
+        self,
+        request: _nuclei_pb2.DetectInFieldsRequest,
+        context: _grpc.ServicerContext,
+    ) -> _nuclei_pb2.DetectInFieldsResponse:
+        """Runs a detector on held-out fields, and stores nothing."""
+
+    @_abc_1.abstractmethod
+    def DetectNuclei(
+        self,
+        request: _nuclei_pb2.DetectNucleiRequest,
+        context: _grpc.ServicerContext,
+    ) -> _nuclei_pb2.DetectNucleiResponse:
+        """Starts a job that finds every nucleus of some images."""
+
+    @_abc_1.abstractmethod
+    def GradeClasses(
+        self,
+        request: _nuclei_pb2.GradeClassesRequest,
+        context: _grpc.ServicerContext,
+    ) -> _nuclei_pb2.GradeClassesResponse:
+        """Says how a cell project's classes count towards a patient's result."""
+
+    @_abc_1.abstractmethod
+    def FreezeCellModel(
+        self,
+        request: _nuclei_pb2.FreezeCellModelRequest,
+        context: _grpc.ServicerContext,
+    ) -> _nuclei_pb2.FreezeCellModelResponse:
+        """Keeps a detector under a name."""
+
+    @_abc_1.abstractmethod
+    def ListCellModels(
+        self,
+        request: _nuclei_pb2.ListCellModelsRequest,
+        context: _grpc.ServicerContext,
+    ) -> _nuclei_pb2.ListCellModelsResponse:
+        """Describes those that were kept."""
+
+    @_abc_1.abstractmethod
+    def DeleteCellModel(
+        self,
+        request: _nuclei_pb2.DeleteCellModelRequest,
+        context: _grpc.ServicerContext,
+    ) -> _nuclei_pb2.DeleteCellModelResponse:
+        """Deletes one."""
+
+    @_abc_1.abstractmethod
+    def ComparePatientModels(
+        self,
+        request: _nuclei_pb2.ComparePatientModelsRequest,
+        context: _grpc.ServicerContext,
+    ) -> _nuclei_pb2.ComparePatientModelsResponse:
+        """Cross-validates models from cell counts to a diagnosis."""
 
     @_abc_1.abstractmethod
     def CreateGrant(

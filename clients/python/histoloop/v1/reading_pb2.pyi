@@ -491,6 +491,7 @@ class ReadRegionRequest(_message.Message):
     HEIGHT_FIELD_NUMBER: _builtins.int
     WIDTH_PX_FIELD_NUMBER: _builtins.int
     HEIGHT_PX_FIELD_NUMBER: _builtins.int
+    JOB_ID_FIELD_NUMBER: _builtins.int
     project: _builtins.str
     image_id: _builtins.str
     x: _builtins.int
@@ -500,6 +501,8 @@ class ReadRegionRequest(_message.Message):
     width_px: _builtins.int
     """Of the picture, each up to 2,048."""
     height_px: _builtins.int
+    job_id: _builtins.str
+    """If not empty, the image is one of that job's, and need not be in the pool."""
     def __init__(
         self,
         *,
@@ -511,10 +514,11 @@ class ReadRegionRequest(_message.Message):
         height: _builtins.int = ...,
         width_px: _builtins.int = ...,
         height_px: _builtins.int = ...,
+        job_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["height", b"height", "height_px", b"height_px", "image_id", b"image_id", "project", b"project", "width", b"width", "width_px", b"width_px", "x", b"x", "y", b"y"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["height", b"height", "height_px", b"height_px", "image_id", b"image_id", "job_id", b"job_id", "project", b"project", "width", b"width", "width_px", b"width_px", "x", b"x", "y", b"y"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

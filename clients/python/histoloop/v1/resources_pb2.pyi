@@ -31,6 +31,7 @@ class _JobKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_JobKind.Value
     JOB_KIND_EMBED: _JobKind.ValueType  # 3
     JOB_KIND_TRAIN: _JobKind.ValueType  # 4
     """It has no inputs."""
+    JOB_KIND_DETECT: _JobKind.ValueType  # 5
 
 class JobKind(_JobKind, metaclass=_JobKindEnumTypeWrapper):
     """What a job does with its inputs."""
@@ -41,6 +42,7 @@ JOB_KIND_PREDICT: JobKind.ValueType  # 2
 JOB_KIND_EMBED: JobKind.ValueType  # 3
 JOB_KIND_TRAIN: JobKind.ValueType  # 4
 """It has no inputs."""
+JOB_KIND_DETECT: JobKind.ValueType  # 5
 Global___JobKind: _TypeAlias = JobKind  # noqa: Y015
 
 class _JobState:
@@ -268,6 +270,7 @@ class Project(_message.Message):
     GAN_OPTIONS_JSON_FIELD_NUMBER: _builtins.int
     AUTOENCODER_OPTIONS_JSON_FIELD_NUMBER: _builtins.int
     ORDER_FIELD_NUMBER: _builtins.int
+    CELLS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     strategy: _builtins.str
     strategy_options_json: _builtins.str
@@ -293,6 +296,10 @@ class Project(_message.Message):
     def order(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The classes that have an order, lowest first."""
 
+    @_builtins.property
+    def cells(self) -> Global___CellSettings:
+        """Only of a cell project."""
+
     def __init__(
         self,
         *,
@@ -311,14 +318,67 @@ class Project(_message.Message):
         gan_options_json: _builtins.str = ...,
         autoencoder_options_json: _builtins.str = ...,
         order: _abc.Iterable[_builtins.str] | None = ...,
+        cells: Global___CellSettings | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["encoder", b"encoder"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["cells", b"cells", "encoder", b"encoder"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["augment", b"augment", "autoencoder_options_json", b"autoencoder_options_json", "classes", b"classes", "encoder", b"encoder", "gan_options_json", b"gan_options_json", "learner", b"learner", "learner_options_json", b"learner_options_json", "mpp", b"mpp", "name", b"name", "order", b"order", "patch_size_px", b"patch_size_px", "quality_control", b"quality_control", "seed", b"seed", "strategy", b"strategy", "strategy_options_json", b"strategy_options_json"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["augment", b"augment", "autoencoder_options_json", b"autoencoder_options_json", "cells", b"cells", "classes", b"classes", "encoder", b"encoder", "gan_options_json", b"gan_options_json", "learner", b"learner", "learner_options_json", b"learner_options_json", "mpp", b"mpp", "name", b"name", "order", b"order", "patch_size_px", b"patch_size_px", "quality_control", b"quality_control", "seed", b"seed", "strategy", b"strategy", "strategy_options_json", b"strategy_options_json"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Project: _TypeAlias = Project  # noqa: Y015
+
+@_typing.final
+class CellSettings(_message.Message):
+    """What a project has whose classes are those of nuclei, and whose patches are fields to correct."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class GradesEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    DETECTOR_OPTIONS_JSON_FIELD_NUMBER: _builtins.int
+    STRATEGY_FIELD_NUMBER: _builtins.int
+    GRADES_FIELD_NUMBER: _builtins.int
+    detector_options_json: _builtins.str
+    """A JSON object."""
+    strategy: _builtins.str
+    """"focus" or "random"."""
+    @_builtins.property
+    def grades(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """"normal", "suspect" or "abnormal", by class."""
+
+    def __init__(
+        self,
+        *,
+        detector_options_json: _builtins.str = ...,
+        strategy: _builtins.str = ...,
+        grades: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["detector_options_json", b"detector_options_json", "grades", b"grades", "strategy", b"strategy"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CellSettings: _TypeAlias = CellSettings  # noqa: Y015
 
 @_typing.final
 class GeneratedPatch(_message.Message):

@@ -63,6 +63,7 @@ def page(connection: sa.Connection, project_id: str, since: float, after: int) -
 
 def _subject(request: Any) -> str:
     patches = [*getattr(request, "patch_ids", ()), *(each.patch_id for each in getattr(request, "answers", ()))]
+    patches += [each.id for each in getattr(request, "edits", ())]
     named = [*patches, getattr(request, "patch_id", ""), getattr(request, "image_id", "")]
     # Whatever else a caller has put there stays out.
     images = sorted({each[:32] for each in named if len(each) >= 32 and not each[:32].strip("0123456789abcdef")})

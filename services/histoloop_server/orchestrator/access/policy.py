@@ -21,21 +21,28 @@ class Rule(NamedTuple):
 
 _CALLS: dict[Rule, str] = {
     Rule(None, ""): "Attach Detach ListStrategies ListProjects ListJobs IdentifyReader ServerReflectionInfo",
-    Rule("viewer", ""): "GetProject GetProjectStatus GetJob MeasureImages ListModels",
-    Rule("viewer", "view"): "ListImages ListPatches ReadPatches ReadRegion ReadOverview FindSimilar FindOutliers",
-    Rule("annotator", ""): "NextBatch NextReads",
-    Rule("annotator", "label"): "SubmitLabels UndoLabels TakeBack",
+    Rule("viewer", ""): "GetProject GetProjectStatus GetJob MeasureImages ListModels ListCellModels",
+    Rule("viewer", "view"): (
+        "ListImages ListPatches ReadPatches ReadRegion ReadOverview FindSimilar FindOutliers ListFields"
+    ),
+    Rule("annotator", ""): "NextBatch NextReads NextFields",
+    Rule("annotator", "label"): "SubmitLabels UndoLabels TakeBack SaveFields",
     Rule("viewer", "export"): "ListLabels",
-    Rule("admin", ""): "DescribeWorkers DescribeEncoder ListImports ListGrants Upload Advise ReadLedger WriteLedger",
-    Rule(
-        "admin", "view"
-    ): "CheckManifest ListJobInputs ReadReport EvaluateModel ReconstructPatches GeneratePatches ListAuditEvents",
+    Rule("admin", ""): (
+        "DescribeWorkers DescribeEncoder ListImports ListGrants Upload Advise ReadLedger WriteLedger "
+        "ComparePatientModels"
+    ),
+    Rule("admin", "view"): (
+        "CheckManifest ListJobInputs ReadReport EvaluateModel ReconstructPatches GeneratePatches ListAuditEvents "
+        "DetectInFields"
+    ),
     Rule("admin", "export"): "ReadJobResult ReadModelFile",
     Rule("admin", "change"): (
         "CreateProject AddClass RenameClass OrderClasses SetManifest AddImages Predict Embed Train CancelJob ResumeJob "
-        "SetReadShares HoldOut ReleaseCases FreezeModel ImportModel CreateGrant RevokeGrants"
+        "SetReadShares HoldOut ReleaseCases FreezeModel ImportModel CreateGrant RevokeGrants DetectNuclei "
+        "GradeClasses FreezeCellModel"
     ),
-    Rule("admin", "delete"): "DeleteProject RetireImages UndoImport DeleteModel DeleteJob ErasePatient",
+    Rule("admin", "delete"): "DeleteProject RetireImages UndoImport DeleteModel DeleteCellModel DeleteJob ErasePatient",
 }
 RULES = {method: rule for rule, methods in _CALLS.items() for method in methods.split()}
 # The others tell of other readers' answers, or of patients.
@@ -59,6 +66,8 @@ def rule_of(method: str, request: Any, caller_name: str) -> Rule:
         return rule._replace(action="view")
     if method == "ListLabels":
         return rule._replace(role="admin")
+    if method == "ListFields" and request.with_nuclei:
+        return Rule("admin", "export")
     if rule.role == "annotator":
         names = {request.annotator, *(each.annotator or request.annotator for each in getattr(request, "answers", ()))}
         if names != {caller_name} or getattr(request, "adjudicates", False) or getattr(request, "import_name", ""):

@@ -21,6 +21,8 @@ projects = sa.Table(
     sa.Column("strategy_options", sa.JSON, nullable=False),
     # The learner, the augmentation and the networks' recipes.
     sa.Column("learning", sa.JSON, nullable=False),
+    # Only of a cell project: its detector's recipe, its strategy and its classes' grades.
+    sa.Column("cells", sa.JSON(none_as_null=True)),
     sa.Column("encoder", sa.JSON, nullable=False),
     sa.Column("patch_size_px", sa.Integer, nullable=False),
     sa.Column("mpp", sa.Double, nullable=False),
@@ -153,6 +155,42 @@ label_events = sa.Table(
     sa.Column("request_id", sa.Text, nullable=False),
     sa.Column("created_at", sa.Double, nullable=False),
     sa.Index("label_events_by_image", "project_id", "image_id"),
+)
+
+# A field's highest version stands. Only an annotator's own draft is ever replaced.
+fields = sa.Table(
+    "fields",
+    metadata,
+    sa.Column("project_id", sa.Text, sa.ForeignKey("projects.id"), primary_key=True),
+    sa.Column("id", _SORTED_TEXT, primary_key=True),
+    sa.Column("version", sa.Integer, primary_key=True),
+    sa.Column("image_id", sa.Text, nullable=False, index=True),
+    # "proposed", "draft", "complete" or "skipped".
+    sa.Column("state", sa.Text, nullable=False),
+    sa.Column("annotator", sa.Text, nullable=False),
+    sa.Column("model", sa.Text, nullable=False),
+    sa.Column("is_imported", sa.Boolean, nullable=False),
+    # The version that its corrections were last counted from, or 0.
+    sa.Column("baseline", sa.Integer, nullable=False),
+    # Added, deleted, reclassified and redrawn, since it was first offered.
+    sa.Column("corrections", sa.JSON, nullable=False),
+    sa.Column("seconds", sa.Double, nullable=False),
+    # By class.
+    sa.Column("counts", sa.JSON, nullable=False),
+    # Safetensors: the arrays of `Nuclei`, and their "ids".
+    sa.Column("nuclei", sa.LargeBinary, nullable=False),
+    sa.Column("request_id", sa.Text, nullable=False, index=True),
+    sa.Column("created_at", sa.Double, nullable=False),
+)
+
+cell_models = sa.Table(
+    "cell_models",
+    metadata,
+    sa.Column("project_id", sa.Text, sa.ForeignKey("projects.id"), primary_key=True),
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("weights_key", sa.Text, nullable=False, unique=True),
+    sa.Column("detector", sa.JSON, nullable=False),
+    sa.Column("created_at", sa.Double, nullable=False),
 )
 
 # An import's events have its id as their request's.
@@ -307,6 +345,8 @@ jobs = sa.Table(
     # What a `predict` job has pinned.
     sa.Column("model_id", sa.Text),
     sa.Column("predictor", sa.JSON),
+    # And a `detect` job.
+    sa.Column("detector", sa.JSON),
     # What a `train` job trains, or "erased"; and how far any job's training has come.
     sa.Column("subject", sa.Text, nullable=False),
     sa.Column("trained_share", sa.Double, nullable=False, default=0),

@@ -11,6 +11,7 @@ import sqlalchemy as sa
 from histoloop.errors import NotFound
 from histoloop.records import Erasure
 from histoloop_server.orchestrator import projects
+from histoloop_server.orchestrator.cells import detectors
 from histoloop_server.orchestrator.database import schema
 from histoloop_server.orchestrator.database.engine import chunks
 from histoloop_server.orchestrator.erasure import frozen, traces
@@ -78,6 +79,14 @@ def _survey(workspace: Workspace, patient: str, named_in: str) -> tuple[Erasure,
             connection.execute(counting.where(events.image_id.in_(some))).scalar_one()
             for some in chunks([*found.images])
         )
+        saved = schema.fields.c
+        labels += sum(
+            connection.execute(
+                sa.select(sa.func.count(saved.id.distinct())).where(saved.state != "proposed", saved.image_id.in_(some))
+            ).scalar_one()
+            for some in chunks([*found.images])
+        )
+        taught = [f"{project}: {each.name}" for project, each in detectors.taught_by(connection, found.images)]
         names = [project.name for project in projects.every(connection) if project.id in found.project_ids]
     flagged = frozen.affected(workspace, found)
     report = Erasure(
@@ -87,7 +96,7 @@ def _survey(workspace: Workspace, patient: str, named_in: str) -> tuple[Erasure,
         manifest_rows=sum(map(len, found.rows.values())),
         orders=sum(row.kind == "order" for row in found.entries),
         jobs=len(found.inputs),
-        models=[f"{project}: {each.card.name}" for project, each in flagged],
+        models=[f"{project}: {each.card.name}" for project, each in flagged] + taught,
         files=sorted({image.file.path for own in found.images.values() for image in own}),
     )
     return report, found, [each for _, each in flagged]
@@ -125,9 +134,11 @@ def _delete_rows(connection: sa.Connection, found: Traces, image_ids: set[str], 
     events, ids = schema.label_events.c, sorted(image_ids)
     for some in chunks(ids):
         # An import is named after its file, and that after its slide.
-        of_patient = schema.imports.c.id.in_(sa.select(events.request_id).where(events.image_id.in_(some)))
-        connection.execute(schema.imports.update().where(of_patient).values(name="(erased)"))
-    for column in (events.image_id, schema.images.c.id, schema.parts.c.image_id):
+        for work in (events, schema.fields.c):
+            of_patient = schema.imports.c.id.in_(sa.select(work.request_id).where(work.image_id.in_(some)))
+            connection.execute(schema.imports.update().where(of_patient).values(name="(erased)"))
+    detectors.flag(connection, image_ids)
+    for column in (events.image_id, schema.fields.c.image_id, schema.images.c.id, schema.parts.c.image_id):
         delete(column, ids)
     for row in found.entries:
         connection.execute(schema.ledger.delete().filter_by(project_id=row.project_id, kind=row.kind, key=row.key))

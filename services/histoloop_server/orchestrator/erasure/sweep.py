@@ -14,7 +14,18 @@ from histoloop_server.orchestrator.workspace import Workspace
 from histoloop_server.storage.members import unpacked
 
 _SHARED = ("images", "tiles", "uploads", "projects/none/regions", "projects/none/listings")
-_OF_PROJECT = ("models", "networks", "spaces", "familiarity", "maps", "predictions", "regions", "listings", "uploads")
+_OF_PROJECT = (
+    "models",
+    "detectors",
+    "networks",
+    "spaces",
+    "familiarity",
+    "maps",
+    "predictions",
+    "regions",
+    "listings",
+    "uploads",
+)
 
 
 def finish_erasures(states: ProjectStates) -> None:
@@ -51,7 +62,12 @@ def needed(workspace: Workspace, connection: sa.Connection) -> Iterator[str]:
     ):
         for image_id, region_key, members in connection.execute(sa.select(*columns)):
             yield from (f"images/{image_id}", region_key, *unpacked(members).values())
-    for column in (schema.manifest_rows.c.region_key, schema.parts.c.shard_key, schema.models.c.space_key):
+    for column in (
+        schema.manifest_rows.c.region_key,
+        schema.parts.c.shard_key,
+        schema.models.c.space_key,
+        schema.cell_models.c.weights_key,
+    ):
         yield from connection.scalars(sa.select(column).distinct())
     for table, name in ((schema.models, "id"), (schema.frozen_models, "folder_id")):
         for project_id, folder_id in connection.execute(sa.select(table.c.project_id, table.c[name])):

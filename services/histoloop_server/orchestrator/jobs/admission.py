@@ -9,6 +9,7 @@ import sqlalchemy as sa
 from histoloop.errors import UnreadableFile
 from histoloop_server.image_file import ImageFile
 from histoloop_server.orchestrator import cases, images, labels, projects
+from histoloop_server.orchestrator.cells import fields
 from histoloop_server.orchestrator.database import schema
 from histoloop_server.orchestrator.images import Image
 from histoloop_server.orchestrator.jobs import records
@@ -69,8 +70,9 @@ class Admission:
             return
         old, cell = images.find(connection, self.pool_id, [image.file.id]).get(image.file.id), self._job.cut.cell
         is_rescaled = old is not None and cell(old.file) != cell(image.file)
-        if is_rescaled and any(
-            patch.image_id == image.file.id for patch in labels.read(connection, self.pool_id).agreed
+        if is_rescaled and (
+            any(patch.image_id == image.file.id for patch in labels.read(connection, self.pool_id).agreed)
+            or fields.image_has_saved(connection, self.pool_id, image.file.id)
         ):
             raise UnreadableFile(
                 "It is in the project at another scale, with labels that this one would orphan. Undo them, or add "

@@ -9,8 +9,10 @@ from histoloop_server.orchestrator.workspace import Workspace
 
 def delete_job(workspace: Workspace, job_id: str) -> None:
     with workspace.database.write() as connection:
-        if (job := records.get(connection, job_id)).state == "running" or job.kind not in ("predict", "embed"):
-            raise InvalidInput("Only a job that predicts or embeds can be deleted, and only once it has ended.")
+        if (job := records.get(connection, job_id)).state == "running" or job.kind in ("add", "train"):
+            raise InvalidInput(
+                "Only a job that predicts, detects or embeds can be deleted, and only once it has ended."
+            )
         own = set(needed_by(workspace, job))
         connection.execute(schema.job_inputs.delete().filter_by(job_id=job_id))
         connection.execute(schema.jobs.delete().filter_by(id=job_id))

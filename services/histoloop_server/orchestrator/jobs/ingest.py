@@ -9,7 +9,7 @@ from histoloop.errors import UnreadableFile
 from histoloop_server.arrays import Integers, Mask
 from histoloop_server.image_file import ImageFile, Regions
 from histoloop_server.orchestrator import images, projects
-from histoloop_server.orchestrator.cut import shard_key
+from histoloop_server.orchestrator.cut import NO_ENCODER, shard_key
 from histoloop_server.orchestrator.database.engine import chunks
 from histoloop_server.orchestrator.fan_out import in_order
 from histoloop_server.orchestrator.images import Image, Part
@@ -27,7 +27,7 @@ _FILES_PER_RUN = 4 * SHARD_PATCHES
 _BYTES_PER_RUN = 256 << 20
 _TURNED_SHARE = 1 / 8
 _MOST_TURNED_PER_SLIDE = 96
-_CRASHED = "Reading it crashed the image reader. It is probably damaged: copy or export it again."
+CRASHED = "Reading it crashed the image reader. It is probably damaged: copy or export it again."
 
 
 class Ingest:
@@ -50,6 +50,9 @@ class Ingest:
                 files = [file for some in probed for file in some]
             with self._attempt.write() as connection:
                 work = self._admission.admit(connection, run, files)
+                if self._job.kind == "detect":
+                    self._admission.finish(connection, work)
+                    continue
             self._embed_tiles([each for each in work if each.image.file.is_tile])
             # A slide for each replica, so that each fetches its own; and one more, whose survey fills the gaps.
             slides = [each for each in work if not each.image.file.is_tile]
@@ -74,7 +77,15 @@ class Ingest:
             return self._workspace.features.probe([item.path for item in items], [item.members for item in items])
         except Crashed:
             half = len(items) // 2
-            return self._probe(items[:half]) + self._probe(items[half:]) if half else [_CRASHED]
+            return self._probe(items[:half]) + self._probe(items[half:]) if half else [CRASHED]
+
+    def _embed(
+        self, regions: Sequence[Regions], patches_in_image: int, key: str
+    ) -> tuple[str, Integers | dict[int, str]]:
+        """The key that it is stored under, if any; and the quality scores, or else the failures."""
+        if self._cut.encoder_id == NO_ENCODER:
+            return "", np.zeros((sum(len(each.rectangles) for each in regions), 4), np.uint8)
+        return key, self._workspace.features.embed(regions, _turned(regions, patches_in_image), self._cut, key)
 
     def _embed_tiles(self, work: Sequence[Work]) -> None:
         with self._attempt.write() as connection:
@@ -87,15 +98,14 @@ class Ingest:
     def _embed_pack(self, work: Sequence[Work]) -> None:
         tiles = [each.image.file for each in work]
         regions = [Regions(tile, np.array([[0, 0, tile.width, tile.height]], np.int32)) for tile in tiles]
-        key = self._cut.pack_key(tiles)
         try:
-            result = self._workspace.features.embed(regions, _turned(regions, 1), self._cut, key)
+            key, result = self._embed(regions, 1, self._cut.pack_key(tiles))
         except Crashed:
             if half := len(work) // 2:
                 self._embed_pack(work[:half])
                 self._embed_pack(work[half:])
                 return
-            result = {0: _CRASHED}
+            result = {0: CRASHED}
         with self._attempt.write() as connection:
             if not isinstance(result, dict):
                 parts = [_part(each.image, 0, key, i, regions[i].rectangles, result[i]) for i, each in enumerate(work)]
@@ -115,7 +125,7 @@ class Ingest:
         except (UnreadableFile, Crashed) as error:
             with self._attempt.write() as connection:
                 self._partial.pop((work.image.file.id, work.image.cut_id), None)
-                self._admission.abandon(connection, work, _CRASHED if isinstance(error, Crashed) else str(error))
+                self._admission.abandon(connection, work, CRASHED if isinstance(error, Crashed) else str(error))
         else:
             with self._attempt.write() as connection:
                 self._partial.pop((work.image.file.id, work.image.cut_id), None)
@@ -129,8 +139,7 @@ class Ingest:
 
         def embed(number: int) -> Part:
             regions = Regions(file, rectangles[number * SHARD_PATCHES :][:SHARD_PATCHES])
-            key = shard_key(file.id, image.cut_id, number)
-            result = self._workspace.features.embed([regions], _turned([regions], len(rectangles)), self._cut, key)
+            key, result = self._embed([regions], len(rectangles), shard_key(file.id, image.cut_id, number))
             if isinstance(result, dict):
                 raise UnreadableFile(result[0])
             return _part(image, number, key, 0, regions.rectangles, result)

@@ -17,7 +17,7 @@ from histoloop_server.orchestrator.images import Image
 
 _ERASED = "erased"
 
-Kind = Literal["add", "predict", "embed", "train"]
+Kind = Literal["add", "predict", "embed", "train", "detect"]
 State = Literal["running", "succeeded", "failed", "cancelled"]
 Outcome = Literal["pending", "done", "duplicate", "failed"]
 
@@ -48,6 +48,7 @@ class Job:
     cut: Cut
     model_id: str | None
     predictor: Mapping[str, Any] | None
+    detector: Mapping[str, Any] | None
     subject: str
     trained_share: float
     listed: bool
@@ -72,6 +73,7 @@ class Job:
         embedded = (self.files_done + self.partial_share) / max(1, self.files)
         scoring_share = 0 if self.kind != "predict" else 0.05 if self.sources else 1
         rest = (1 - scoring_share) * embedded + scoring_share * self.patches_scored / max(1, self.patches)
+        rest = self.partial_share if self.kind == "detect" else rest
         trained = 1 if self.model_id else self.trained_share
         return (trained + rest) / 2 if self.trained_share else rest
 
@@ -235,6 +237,14 @@ def settle(connection: sa.Connection, job_id: str, items: Sequence[Input]) -> No
         update(connection, job_id, partial_share=0, partial_patches=0, **_totals(items))
 
 
+def fail_after_all(connection: sa.Connection, job_id: str, item: Input, cause: str) -> None:
+    """Of an input that was done."""
+    change = schema.job_inputs.update().filter_by(job_id=job_id, position=item.position)
+    connection.execute(change.values(outcome="failed", message=cause, patches=0))
+    job = schema.jobs.c
+    update(connection, job_id, files_failed=job.files_failed + 1, patches=job.patches - item.patches)
+
+
 def reopen(connection: sa.Connection, job: Job) -> None:
     """Sets the job running, under a new attempt. It lists its files again, as what was missing may be there now."""
     if job.subject == _ERASED:
@@ -247,7 +257,7 @@ def reopen(connection: sa.Connection, job: Job) -> None:
 
 def strike_out(connection: sa.Connection, job: Job) -> None:
     """After an erasure: its paths, messages and results go, as they may name the patient. Its other inputs stay."""
-    subject, has_table = job.subject if job.kind == "train" else _ERASED, job.kind in ("predict", "embed")
+    subject, has_table = job.subject if job.kind == "train" else _ERASED, job.kind not in ("add", "train")
     error = "A patient has been erased from its results. Start it again." if has_table else job.error and "(erased)"
     state = "failed" if has_table else job.state
     update(connection, job.id, sources=[], result_keys=[], warning="", error=error, state=state, subject=subject)

@@ -24,10 +24,10 @@ def read_page(workspace: Workspace, job: Job, page_token: str) -> tuple[bytes, s
         raise InvalidInput(f"Job {job.id} is of the kind {job.kind}, which has no table.")
     check_finished(job)
     start = position_of(page_token)
-    if job.kind == "predict" and start < len(job.result_keys):
+    if job.kind != "embed" and start < len(job.result_keys):
         return workspace.store.read(job.result_keys[start]), next_token(start + 1, len(job.result_keys))
     patches, _, cursor = page_of(workspace, job, start)
-    if job.kind == "predict" or not len(patches):
+    if job.kind != "embed" or not len(patches):
         raise InvalidInput(f"Job {job.id} has no page {page_token!r}. Use the token that the last page gave.")
     embeddings = patches.stored.read(workspace.store)
     column = pa.FixedSizeListArray.from_arrays(embeddings.ravel(), embeddings.shape[1])

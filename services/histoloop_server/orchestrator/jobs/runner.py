@@ -10,6 +10,9 @@ from dataclasses import replace
 from histoloop.errors import Error, InvalidInput, Outage, StorageFull
 from histoloop_server.observing import stages
 from histoloop_server.observing.logs import request_id as logged_id
+from histoloop_server.orchestrator.cells import detecting
+from histoloop_server.orchestrator.cells.detectors import Detector
+from histoloop_server.orchestrator.cells.teaching import Teaching
 from histoloop_server.orchestrator.cut import Cut
 from histoloop_server.orchestrator.database.engine import is_repeat
 from histoloop_server.orchestrator.frozen.predictor import Predictor
@@ -54,7 +57,7 @@ class Jobs:
         project_id: str | None,
         sources: Sequence[Source],
         cut: Cut,
-        predictor: Predictor | None = None,
+        frozen: Predictor | Detector | None = None,
         subject: str = "",
     ) -> Job:
         if not sources and (kind == "add" or project_id is None):
@@ -64,19 +67,30 @@ class Jobs:
             with self._database.write() as connection:
                 if not is_repeat(connection, job_id):
                     records.create(connection, job_id, kind, project_id, sources, cut, subject)
-                    if predictor:
-                        predicting.pin(connection, job_id, predictor)
+                    if isinstance(frozen, Predictor):
+                        predicting.pin(connection, job_id, frozen)
+                    elif frozen:
+                        detecting.pin(connection, job_id, frozen)
             self._begin(job_id)
             self._uploading_until = 0
         return self.get(job_id)
 
     def train(self, request_id: str, snapshot: Snapshot, subject: str) -> Job:
         """There is one job for each state of the pool and the labels. It is resumed if it has stopped."""
+        snapshot.project.check_classifies_patches()
         if subject not in training.SUBJECTS:
             raise InvalidInput(
                 f"There is no network {subject!r} to train. Choose from: {', '.join(training.SUBJECTS)}."
             )
         return self.resume(request_id, self._training_job(snapshot, subject).id)
+
+    def teach(self, request_id: str, teaching: Teaching) -> Job:
+        """As `train`, for a cell project's detector."""
+        teaching.check()
+        project = teaching.project
+        return self.resume(
+            request_id, self.submit(teaching.id, "train", project.id, [], project.cut, subject="detector").id
+        )
 
     def get(self, job_id: str, wait_s: float = 0) -> Job:
         def read() -> Job:
@@ -105,6 +119,7 @@ class Jobs:
                 unfinished = job.state != "running" and (job.state != "succeeded" or job.files_failed > 0)
                 if unfinished and not is_repeat(connection, request_id):
                     pinned = job.predictor and Predictor.from_record(job.predictor).model.key("head")
+                    pinned = job.detector["weights_key"] if job.detector else pinned
                     if pinned and not self._workspace.store.exists(pinned):
                         raise InvalidInput(
                             f"The model of job {job_id} has been deleted, or changed by an erasure. Start another job."

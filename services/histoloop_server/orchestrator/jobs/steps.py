@@ -4,6 +4,8 @@ from collections.abc import Callable
 
 from histoloop.errors import InvalidInput
 from histoloop_server.orchestrator import images, manifest
+from histoloop_server.orchestrator.cells import detecting
+from histoloop_server.orchestrator.cells.teaching import Teaching
 from histoloop_server.orchestrator.jobs import predicting, records, training
 from histoloop_server.orchestrator.jobs.ingest import Ingest
 from histoloop_server.orchestrator.jobs.listing import list_inputs
@@ -52,8 +54,14 @@ def _train(states: ProjectStates, attempt: Attempt) -> None:
         training.train(states, attempt)
     elif job.kind == "predict" and job.files_failed < job.files:
         predicting.pin_draft(states, attempt)
+    elif job.kind == "detect" and job.project_id and job.files_failed < job.files and not job.detector:
+        draft = Teaching(states[job.project_id]).trained(training.reporter(attempt))
+        with attempt.write() as connection:
+            detecting.pin(connection, job.id, draft)
 
 
 def _predict(workspace: Workspace, attempt: Attempt) -> None:
     if (job := attempt.job()).predictor and job.files_failed < job.files:
         predicting.predict(workspace, attempt)
+    elif job.detector and job.files_failed < job.files:
+        detecting.Detecting(workspace, attempt).run()

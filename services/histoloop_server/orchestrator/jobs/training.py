@@ -1,5 +1,6 @@
 """What a `train` job does."""
 
+from histoloop_server.orchestrator.cells.teaching import Teaching
 from histoloop_server.orchestrator.jobs import records
 from histoloop_server.orchestrator.jobs.records import Attempt
 from histoloop_server.orchestrator.loop.state import ProjectStates
@@ -15,6 +16,9 @@ def train(states: ProjectStates, attempt: Attempt) -> None:
     state, report = states[job.project_id], reporter(attempt)
     if job.subject == "model":
         state.fit(state.snapshot(), report)
+        return
+    if job.subject == "detector":
+        Teaching(state).trained(report)
         return
     with state.locks.training:
         teacher = Teacher(state.workspace, state.snapshot())

@@ -29,6 +29,7 @@ def submit(
         if is_repeat(connection, request_id):
             return
         project = projects.by_id(connection, state.project_id)
+        project.check_classifies_patches()
         # The pool that was checked may be an old one.
         cells = {
             key: project.cut.cell(image.file) for key, image in images.find(connection, project.id, image_ids).items()

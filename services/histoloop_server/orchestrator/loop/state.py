@@ -7,8 +7,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
 
+from cachetools import LRUCache
+
 from histoloop.errors import InvalidInput, NotFound, Outage
 from histoloop_server.arrays import Floats, Integers
+from histoloop_server.nuclei import Nuclei
 from histoloop_server.observing.stages import stage
 from histoloop_server.orchestrator import labels, projects
 from histoloop_server.orchestrator.loop import model as models
@@ -25,6 +28,7 @@ from histoloop_server.orchestrator.training.stretches import Report
 from histoloop_server.orchestrator.workspace import Workspace
 
 _MOST_OPEN_PROJECTS = 8
+_MOST_PROPOSALS = 512
 
 _log = logging.getLogger(__name__)
 
@@ -39,6 +43,21 @@ class Locks:
     training: threading.Lock = field(default_factory=threading.Lock)
     offering: threading.Lock = field(default_factory=threading.Lock)
     sampling: threading.Lock = field(default_factory=threading.Lock)
+
+
+class Proposals:
+    """The latest, for several threads."""
+
+    def __init__(self) -> None:
+        self._kept, self._lock = LRUCache[tuple[str, PatchId], tuple[Nuclei, float]](_MOST_PROPOSALS), threading.Lock()
+
+    def get(self, key: tuple[str, PatchId]) -> tuple[Nuclei, float] | None:
+        with self._lock:
+            return self._kept.get(key)
+
+    def __setitem__(self, key: tuple[str, PatchId], found: tuple[Nuclei, float]) -> None:
+        with self._lock:
+            self._kept[key] = found
 
 
 class ProjectStates:
@@ -87,6 +106,8 @@ class ProjectState:
         self._copies: dict[PatchId, Floats] = {}
         # A stale model's may be in use while the next one's is filled.
         self._sight = lru_cache(2)(self._new_sight)
+        # What a detector, by its id, found in a field, and its doubt.
+        self.proposals = Proposals()
         self.latents = lru_cache(1)(self._new_latents)
 
     def snapshot(self) -> Snapshot:
@@ -109,6 +130,7 @@ class ProjectState:
 
     def model(self, snapshot: Snapshot, fresh: bool) -> Model:
         """For a caller who waits. Unless `fresh`, a stale one will do, and the next is fitted in the background."""
+        snapshot.project.check_classifies_patches()
         self._launch()
         last, in_jobs = self._latest(), snapshot.project.trains_in_jobs
         if last and last.knows(snapshot) and len(snapshot.pool):
@@ -125,6 +147,7 @@ class ProjectState:
 
     def trained_model(self, snapshot: Snapshot, fresh: bool) -> Model:
         """As `model`, for one that is to be judged or kept."""
+        snapshot.project.check_classifies_patches()
         if len(set(snapshot.targets.tolist())) < 2:
             raise InvalidInput(
                 f"Project {snapshot.project.name!r} has no model yet. Label patches of two classes first."

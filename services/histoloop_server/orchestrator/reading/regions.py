@@ -28,6 +28,7 @@ def read_region(workspace: Workspace, image: Image, box: tuple[int, int, int, in
     if (
         not file.is_tile
         and fineness <= _LARGEST_PX
+        and workspace.store.exists(overview_key(file.id))
         and fineness <= max((overview := _overview(workspace, file.id)).size)
     ):
         factor = int(max(overview.size) / max(1, fineness))

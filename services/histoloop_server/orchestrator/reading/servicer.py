@@ -84,9 +84,7 @@ class ReadingCalls(Calls):
         )
 
     def ReadRegion(self, request: pb.ReadRegionRequest, context: Context) -> pb.ReadRegionResponse:
-        with self._database.read() as connection:
-            found = images.find(connection, projects.by_name(connection, request.project).id, [request.image_id])
-        if not found:
+        if not (found := self._images(request, [request.image_id])[1]):
             raise NotFound(f"{request.image_id[:100]!r} is not the id of one of the project's images.")
         box, size_px = (request.x, request.y, request.width, request.height), (request.width_px, request.height_px)
         return pb.ReadRegionResponse(jpeg=read_region(self._workspace, found[request.image_id], box, size_px))

@@ -12,6 +12,7 @@ import sqlalchemy as sa
 from histoloop.errors import InvalidInput
 from histoloop_server.orchestrator import images, labels, manifest, projects
 from histoloop_server.orchestrator.cases import Cases, Split, assign, case_key
+from histoloop_server.orchestrator.cells import fields
 from histoloop_server.orchestrator.database import schema
 from histoloop_server.orchestrator.manifest import Row
 from histoloop_server.orchestrator.projects import Project
@@ -82,7 +83,8 @@ def hold_out(
     after = Cases(connection, project.id)
     if after.assigned != before.assigned:
         projects.touch_split(connection, project.id)
-    answered = (patch.image_id for patch in labels.read(connection, project.id).agreed)
+    complete = [key for key, each in fields.standing(connection, project.id).items() if each.state == "complete"]
+    answered = (patch.image_id for patch in [*labels.read(connection, project.id).agreed, *complete])
     return sum(before.split(image_id) == "training" != after.split(image_id) for image_id in answered)
 
 

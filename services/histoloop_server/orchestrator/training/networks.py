@@ -12,7 +12,7 @@ from histoloop.v1 import training_pb2 as pb
 from histoloop_server.orchestrator.database import schema
 from histoloop_server.orchestrator.workspace import Workspace
 
-Purpose = Literal["classifier", "gan", "autoencoder"]
+Purpose = Literal["classifier", "gan", "autoencoder", "detector"]
 
 
 @dataclass(frozen=True)
@@ -55,15 +55,14 @@ def folder_of(project_id: str, network_id: str) -> str:
     return f"projects/{project_id}/networks/{network_id}"
 
 
-def every(workspace: Workspace, project_id: str) -> list[Network]:
-    """Oldest first."""
-    query = sa.select(schema.networks).filter_by(project_id=project_id).order_by(schema.networks.c.number)
-    with workspace.database.read() as connection:
-        return [Network(**row._asdict()) for row in connection.execute(query)]
-
-
 def by_id(workspace: Workspace, project_id: str, network_id: str) -> Network | None:
-    return next((each for each in every(workspace, project_id) if each.id == network_id), None)
+    return next(iter(_found(workspace, project_id=project_id, id=network_id)), None)
+
+
+def next_number(workspace: Workspace, project_id: str) -> int:
+    with workspace.database.read() as connection:
+        query = sa.select(sa.func.max(schema.networks.c.number)).filter_by(project_id=project_id)
+        return int(connection.scalar(query) or 0) + 1
 
 
 def of_model(workspace: Workspace, project_id: str, network_id: str | None) -> Network | None:
@@ -76,25 +75,32 @@ def of_model(workspace: Workspace, project_id: str, network_id: str | None) -> N
 
 
 def latest(workspace: Workspace, project_id: str, purpose: Purpose) -> Network | None:
-    trained = [each for each in every(workspace, project_id) if each.purpose == purpose and each.is_trained]
+    trained = [each for each in _found(workspace, project_id=project_id, purpose=purpose) if each.is_trained]
     return trained[-1] if trained else None
 
 
 def prune(workspace: Workspace, project_id: str, purpose: Purpose) -> None:
     """Before another is begun, deletes those of that purpose that nothing can need any more.
 
-    The newest stays, as do those of the last two models and of any model that an unfinished job has pinned.
+    The newest stays, as do those of the last two models and whatever an unfinished job has pinned.
     """
     models, jobs = schema.models.c, schema.jobs.c
     used = sa.select(models.classifier_id, models.autoencoder_id).filter_by(project_id=project_id)
     pinned = sa.select(jobs.model_id).where(
         jobs.project_id == project_id, (jobs.state != "succeeded") | (jobs.files_failed > 0)
     )
-    newest, found = latest(workspace, project_id, purpose), every(workspace, project_id)
+    newest, found = latest(workspace, project_id, purpose), _found(workspace, project_id=project_id, purpose=purpose)
     with workspace.database.write() as connection:
-        queries = used.order_by(models.number.desc()).limit(2), used.where(models.id.in_(pinned))
+        queries = used.order_by(models.number.desc()).limit(2), used.where(models.id.in_(pinned)), pinned
         needed = {each for query in queries for row in connection.execute(query) for each in row}
-        unneeded = [each for each in found if each.purpose == purpose and each != newest and each.id not in needed]
+        unneeded = [each for each in found if each != newest and each.id not in needed]
         connection.execute(schema.networks.delete().where(schema.networks.c.id.in_([each.id for each in unneeded])))
     for network in unneeded:
         workspace.store.delete_below(network.folder)
+
+
+def _found(workspace: Workspace, **where: str) -> list[Network]:
+    """Oldest first."""
+    with workspace.database.read() as connection:
+        rows = connection.execute(sa.select(schema.networks).filter_by(**where).order_by("number"))
+        return [Network(**row._asdict()) for row in rows]

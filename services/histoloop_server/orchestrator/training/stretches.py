@@ -2,10 +2,12 @@
 
 import json
 import uuid
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from histoloop.errors import NotFound
 from histoloop.v1 import training_pb2 as pb
@@ -19,6 +21,7 @@ from histoloop_server.storage.tensors import write_arrays
 
 # It is given the share that is done, and raises if the work is no longer wanted.
 Report = Callable[[float], None]
+Arrays = Mapping[str, NDArray[Any]]
 # Runs of patches, (n, scales, side, side, 3), with their classes.
 Examples = Iterable[tuple[Pixels, Integers]]
 
@@ -28,17 +31,29 @@ _LONGEST_LIMIT_S = 30
 
 
 @dataclass(frozen=True)
-class Lesson:
-    """`course` is given the number of examples."""
+class Plan:
+    """Each of the `examples` is stored as an object, and then `course` is asked."""
 
-    recipe: Recipe
-    examples: Examples
-    course: Callable[[int], Course]
-    start: Network | None = None
+    recipe: Mapping[str, Any]
+    examples: Iterable[Arrays]
+    course: Callable[[], Mapping[str, Any]]
+    start: Network | None
+
+
+def lesson(recipe: Recipe, examples: Examples, course: Callable[[int], Course], start: Network | None = None) -> Plan:
+    """For a network that learns from patches. `course` is given the number of examples."""
+    classes, sizes = course(1).classes, list[int]()
+
+    def shards() -> Iterator[Arrays]:
+        for patches, given in examples:
+            sizes.append(len(patches))
+            yield {"patches": patches, "targets": np.searchsorted(classes, given)}
+
+    return Plan(vars(recipe), shards(), lambda: vars(course(sum(sizes))), start)
 
 
 def train(
-    workspace: Workspace, project_id: str, purpose: Purpose, network_id: str, plan: Callable[[], Lesson], report: Report
+    workspace: Workspace, project_id: str, purpose: Purpose, network_id: str, plan: Callable[[], Plan], report: Report
 ) -> Network:
     """Goes on from the checkpoint of a network with that id, if there is one. A project trains one at a time."""
     network = networks.by_id(workspace, project_id, network_id)
@@ -61,24 +76,22 @@ def train(
 
 
 def _begin(
-    workspace: Workspace, project_id: str, purpose: Purpose, network_id: str, lesson: Lesson, report: Report
+    workspace: Workspace, project_id: str, purpose: Purpose, network_id: str, plan: Plan, report: Report
 ) -> Network:
     keys: list[str] = []
-    classes, count = lesson.course(1).classes, 0
-    for patches, given in lesson.examples:
+    for arrays in plan.examples:
         report(0)
         keys.append(f"{networks.folder_of(project_id, network_id)}/examples/{len(keys)}.safetensors")
-        write_arrays(workspace.store, keys[-1], {"patches": patches, "targets": np.searchsorted(classes, given)})
-        count += len(patches)
+        write_arrays(workspace.store, keys[-1], arrays)
     network = Network(
         id=network_id,
         project_id=project_id,
         purpose=purpose,
-        number=max((each.number for each in networks.every(workspace, project_id)), default=0) + 1,
-        recipe=vars(lesson.recipe),
-        course=vars(lesson.course(count)),
+        number=networks.next_number(workspace, project_id),
+        recipe=plan.recipe,
+        course=plan.course(),
         example_keys=keys,
-        start_key=lesson.start.result_key if lesson.start else "",
+        start_key=plan.start.result_key if plan.start else "",
         step=0,
         result_key="",
     )
@@ -102,6 +115,7 @@ def _stretch(workspace: Workspace, network: Network, limit_s: float) -> Network:
         "classifier": workspace.inference.train_classifier,
         "gan": workspace.generative.train_gan,
         "autoencoder": workspace.generative.train_autoencoder,
+        "detector": workspace.cells.train_detector,
     }[network.purpose]
     advanced = replace(network, step=run(training), result_key=training.result_key)
     with workspace.database.write() as connection:

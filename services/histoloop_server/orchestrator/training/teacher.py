@@ -14,7 +14,7 @@ from histoloop_server.orchestrator.patch_id import keys_of
 from histoloop_server.orchestrator.training import generated, networks
 from histoloop_server.orchestrator.training.feed import Feed
 from histoloop_server.orchestrator.training.networks import Network, Purpose
-from histoloop_server.orchestrator.training.stretches import Examples, Lesson, Report, train
+from histoloop_server.orchestrator.training.stretches import Examples, Plan, Report, lesson, train
 from histoloop_server.orchestrator.workspace import Workspace
 from histoloop_server.points import Points
 from histoloop_server.recipes import Course, steps_for
@@ -45,13 +45,13 @@ class Teacher:
         if not len(pool):
             raise InvalidInput(f"Project {self._project.name!r} has no patches to learn from yet. Add images first.")
 
-        def plan() -> Lesson:
+        def plan() -> Plan:
             rows = np.sort(
                 np.argsort(np.isin(np.arange(len(pool)), self._snapshot.held), kind="stable")[: recipe.patches]
             )
             seed = self._project.seed_for(0, "autoencoder")
             examples = self._examples(rows, np.zeros(len(rows), np.int64), recipe.input_px)
-            return Lesson(recipe, examples, lambda count: Course(steps_for(recipe, count), seed))
+            return lesson(recipe, examples, lambda count: Course(steps_for(recipe, count), seed))
 
         held_out = sorted(key for key, split in self._snapshot.pools.cases.assigned.items() if split != "training")
         network_id = digest(self._project.id, "autoencoder", len(pool).bit_length(), held_out)
@@ -64,14 +64,14 @@ class Teacher:
                 "The CVAE-GAN learns from patches that have a class, and there are none. Label some first."
             )
 
-        def plan(parent: Network | None, is_old: Mask) -> Lesson:
+        def plan(parent: Network | None, is_old: Mask) -> Plan:
             examples = self._examples(rows, classes, recipe.input_px)
             if parent and self._learning.joint:
                 known = np.isin(classes, parent.course["classes"])
                 made = self._generated(parent, rows[known], classes[known], recipe.input_px)
                 examples = itertools.chain(examples, made)
             steps = recipe.steps if parent else recipe.first_steps
-            return Lesson(recipe, examples, lambda _: self._course(steps, "gan"), parent)
+            return lesson(recipe, examples, lambda _: self._course(steps, "gan"), parent)
 
         return self._taught("gan", plan, report)
 
@@ -79,7 +79,7 @@ class Teacher:
         recipe, strategy = self._learning.classifier, self._project.make_strategy()
         assert recipe is not None
 
-        def plan(parent: Network | None, is_old: Mask) -> Lesson:
+        def plan(parent: Network | None, is_old: Mask) -> Plan:
             rows, classes = self.labelled
             # Only the dropout head has outputs to spare for a new class.
             fits = parent and (recipe.head == "dropout" or parent.course["classes"] == np.unique(classes).tolist())
@@ -101,11 +101,11 @@ class Teacher:
             def course(count: int) -> Course:
                 return replace(self._course(steps_for(recipe, count), "classifier"), is_partial=bool(start))
 
-            return Lesson(recipe, examples, course, start)
+            return lesson(recipe, examples, course, start)
 
         return self._taught("classifier", plan, report)
 
-    def _taught(self, purpose: Purpose, plan: Callable[[Network | None, Mask], Lesson], report: Report) -> Network:
+    def _taught(self, purpose: Purpose, plan: Callable[[Network | None, Mask], Plan], report: Report) -> Network:
         """`plan` is given the network that it may go on from, and which of the labels that one knows."""
         rows, classes = self.labelled
         keys = keys_of([self.feed.table.patch_id(row) for row in rows.tolist()]).view(np.int64)
@@ -119,7 +119,7 @@ class Teacher:
         parent = last if known <= set(labels) else None
         network_id = digest(self._project.id, purpose, last and last.id, labels)
 
-        def recorded_plan() -> Lesson:
+        def recorded_plan() -> Plan:
             key = _labels_key(networks.folder_of(self._project.id, network_id))
             write_arrays(self._workspace.store, key, {"labels": np.array(labels, np.int64)})
             return plan(parent, np.array([label in known for label in labels]))

@@ -92,4 +92,6 @@ def rectangle(corners: ArrayLike) -> BaseGeometry:
 def ellipse(centre: ArrayLike, axis: ArrayLike, other_axis: ArrayLike) -> BaseGeometry:
     """The axes are vectors from the centre."""
     (x, y), (a, c), (b, d) = coordinates(np.array([centre, axis, other_axis])).tolist()
-    return outline(affinity.affine_transform(shapely.Point(0, 0).buffer(1), (a, b, c, d, x, y)).exterior.coords)
+    return outline(
+        shapely.get_coordinates(affinity.affine_transform(shapely.Point(0, 0).buffer(1), (a, b, c, d, x, y)))
+    )

@@ -60,6 +60,7 @@ def upgrade() -> None:
         sa.Column("strategy", sa.Text(), nullable=False),
         sa.Column("strategy_options", sa.JSON(), nullable=False),
         sa.Column("learning", sa.JSON(), nullable=False),
+        sa.Column("cells", sa.JSON(none_as_null=True), nullable=True),
         sa.Column("encoder", sa.JSON(), nullable=False),
         sa.Column("patch_size_px", sa.Integer(), nullable=False),
         sa.Column("mpp", sa.Double(), nullable=False),
@@ -86,6 +87,20 @@ def upgrade() -> None:
             ["projects.id"],
         ),
         sa.PrimaryKeyConstraint("project_id", "key"),
+    )
+    op.create_table(
+        "cell_models",
+        sa.Column("project_id", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("weights_key", sa.Text(), nullable=False),
+        sa.Column("detector", sa.JSON(), nullable=False),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["project_id"],
+            ["projects.id"],
+        ),
+        sa.PrimaryKeyConstraint("project_id", "name"),
+        sa.UniqueConstraint("weights_key"),
     )
     op.create_table(
         "classes",
@@ -121,6 +136,31 @@ def upgrade() -> None:
         ),
         sa.PrimaryKeyConstraint("project_id", "model_id", "split"),
     )
+    op.create_table(
+        "fields",
+        sa.Column("project_id", sa.Text(), nullable=False),
+        sa.Column("id", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=False),
+        sa.Column("version", sa.Integer(), nullable=False),
+        sa.Column("image_id", sa.Text(), nullable=False),
+        sa.Column("state", sa.Text(), nullable=False),
+        sa.Column("annotator", sa.Text(), nullable=False),
+        sa.Column("model", sa.Text(), nullable=False),
+        sa.Column("is_imported", sa.Boolean(), nullable=False),
+        sa.Column("baseline", sa.Integer(), nullable=False),
+        sa.Column("corrections", sa.JSON(), nullable=False),
+        sa.Column("seconds", sa.Double(), nullable=False),
+        sa.Column("counts", sa.JSON(), nullable=False),
+        sa.Column("nuclei", sa.LargeBinary(), nullable=False),
+        sa.Column("request_id", sa.Text(), nullable=False),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["project_id"],
+            ["projects.id"],
+        ),
+        sa.PrimaryKeyConstraint("project_id", "id", "version"),
+    )
+    op.create_index(op.f("ix_fields_image_id"), "fields", ["image_id"], unique=False)
+    op.create_index(op.f("ix_fields_request_id"), "fields", ["request_id"], unique=False)
     op.create_table(
         "frozen_models",
         sa.Column("project_id", sa.Text(), nullable=False),
@@ -194,6 +234,7 @@ def upgrade() -> None:
         sa.Column("cut", sa.JSON(), nullable=False),
         sa.Column("model_id", sa.Text(), nullable=True),
         sa.Column("predictor", sa.JSON(), nullable=True),
+        sa.Column("detector", sa.JSON(), nullable=True),
         sa.Column("subject", sa.Text(), nullable=False),
         sa.Column("trained_share", sa.Double(), nullable=False),
         sa.Column("listed", sa.Boolean(), nullable=False),

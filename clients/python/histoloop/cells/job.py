@@ -1,0 +1,122 @@
+"""The job that finds every nucleus of some images."""
+
+import io
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from histoloop.errors import InvalidInput, NotFound
+from histoloop.exchange.extra import needing_files_extra
+from histoloop.job import SummarisedJob
+from histoloop.names import folded_patient
+from histoloop.pictures import Pictures
+from histoloop.transport import messages
+from histoloop.transport.connection import Connection, new_id
+from histoloop.transport.uploading import send_sources
+from histoloop.v1 import nuclei_pb2 as pb
+from histoloop.v1.orchestrator_pb2 import GetProjectRequest
+from histoloop.v1.resources_pb2 import OUTCOME_DONE
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+    from PIL.Image import Image
+
+_CROP_UM = 48
+_CROP_PX = 128
+_LARGEST_GALLERY = 1000
+
+
+@dataclass(frozen=True)
+class Suspect:
+    """A nucleus in its surroundings. `suspicion` is 1 for one that is surely abnormal, and 0.5 if surely suspect."""
+
+    source: str
+    x: float
+    y: float
+    label: str
+    suspicion: float
+    jpeg: bytes = field(repr=False)
+
+    def image(self) -> "Image":
+        from PIL import Image
+
+        return Image.open(io.BytesIO(self.jpeg))
+
+    def _repr_jpeg_(self) -> bytes:
+        return self.jpeg
+
+
+class DetectJob(SummarisedJob):
+    """Its table has a row per nucleus. `slides` and `cases` have counts, and `cases` a screening model's results."""
+
+    def gallery(self, of: str = "", count: int = 24) -> list[Suspect]:
+        """The most suspicious nuclei, worst first, of a patient, of a source, or of all."""
+        return next(iter(self.galleries([of], count)))
+
+    def galleries(self, of: list[str], count: int = 24) -> Iterator[list[Suspect]]:
+        """As `gallery`, for several, with one reading of the table."""
+        import pyarrow.compute as pc
+
+        if not (isinstance(count, int) and 1 <= count <= _LARGEST_GALLERY):
+            raise InvalidInput(f"A gallery of {count!r} was asked for. Ask for 1 to {_LARGEST_GALLERY:,} nuclei.")
+        slides = self.slides()
+        if "abnormal" not in slides.column_names:
+            raise InvalidInput(
+                "The model's classes have no grades, so none is suspicious. Grade them, and run it again."
+            )
+        images = {item.source: item.image for item in self._inputs(OUTCOME_DONE) if item.image}
+        sources = {name: [name] for name in images} | {"": list(images)}
+        patients: dict[str, list[str]] = {}
+        for row in slides.select(["patient", "source"]).to_pylist():
+            patients.setdefault(folded_patient(row["patient"]), []).append(row["source"])
+        worst = messages.joined(_worst_of_each(page, count) for page in self.pages())
+        project = self._connection.call(
+            lambda api: api.GetProject, GetProjectRequest(project=self.status().project)
+        ).project
+        pictures = Pictures(self._connection, project.name, self.id)
+        for name in of:
+            if not (own := sources.get(name) or patients.get(folded_patient(name))):
+                raise NotFound(f"Job {self.id} read no slide {name!r}, and none of such a patient. See its cases().")
+            # A copy of a slide has no further cells.
+            own = list({images[source].id: source for source in own}.values())
+            rows = worst.filter(pc.field("source").isin(own)).sort_by([("suspicion", "descending")]).slice(0, count)
+            found = []
+            for row in rows.to_pylist():
+                image = images[row["source"]]
+                side = round(_CROP_UM / (image.mpp or project.mpp))
+                box = round(row["x"] - side / 2), round(row["y"] - side / 2), side, side
+                found.append(Suspect(**row, jpeg=pictures.region(image.id, box, (_CROP_PX, _CROP_PX))))
+            yield found
+
+    def export(self, path: messages.PathLike, format: str | None = None) -> list[Path]:
+        """Write the nuclei, and return what was written.
+
+        Args:
+            format: "csv", "parquet" or "coco" for a file; "geojson" (QuPath's), "labelme" or "dicom" for a folder.
+        """
+        with needing_files_extra():
+            from histoloop.exchange.nuclei import export_nuclei
+
+            return export_nuclei(self._results(), Path(path), format)
+
+
+def detect(
+    connection: Connection, project: str, model: str, paths: messages.Paths | None, mpp: float | None
+) -> DetectJob:
+    with messages.arguments_of("detect"):
+        sources = [] if paths is None else messages.sources(paths, mpp)
+    request = pb.DetectNucleiRequest(
+        request_id=new_id(), project=project, sources=send_sources(connection, project, sources), model=model
+    )
+    return DetectJob(connection, connection.call(lambda api: api.DetectNuclei, request).job)
+
+
+def _worst_of_each(page: "pa.Table", count: int) -> "pa.Table":
+    import numpy as np
+
+    rows = page.select(["source", "x", "y", "label", "suspicion"]).sort_by(
+        [("source", "ascending"), ("suspicion", "descending")]
+    )
+    sources = rows["source"].combine_chunks().dictionary_encode().indices.to_numpy()
+    return rows.filter(np.arange(len(rows)) - np.searchsorted(sources, sources) < count)

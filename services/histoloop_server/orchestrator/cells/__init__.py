@@ -1,0 +1,1 @@
+"""Cell projects: fields that people correct, the detectors that learn from them, and their counts."""

@@ -1,0 +1,56 @@
+"""What only a cell project has."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from histoloop.errors import InvalidInput
+from histoloop_server import options
+from histoloop_server.detector_recipe import DetectorRecipe
+
+GRADES = ("normal", "suspect", "abnormal")
+_STRATEGIES = ("focus", "random")
+_GRADE_OF_NAME = {
+    **dict.fromkeys(("normal", "yin", "nilm"), "normal"),
+    **dict.fromkeys(("suspect", "suspicious", "yinyang"), "suspect"),
+    **dict.fromkeys(("abnormal", "yang"), "abnormal"),
+}
+
+
+@dataclass(frozen=True)
+class CellSettings:
+    """`grades` is by a class's position. It is empty for one that is not counted, and ends early if more were added."""
+
+    recipe: DetectorRecipe
+    strategy: str
+    grades: Sequence[str]
+
+    @classmethod
+    def checked(
+        cls, classes: Sequence[str], detector_options: Mapping[str, Any], strategy: str, grades: Mapping[str, str]
+    ) -> "CellSettings":
+        if strategy not in _STRATEGIES:
+            raise InvalidInput(f"A cell project has no strategy {strategy!r}. Choose focus or random.")
+        recipe = options.checked(DetectorRecipe, "The detector", detector_options).resolved()
+        named = [_GRADE_OF_NAME.get(re.sub(r"[\W_]", "", name.casefold()), "") for name in classes]
+        # A class that its name does not place may be the worst of all, and must not be left out unasked.
+        return cls(recipe, strategy, graded(classes, grades) if grades else named if all(named) else [])
+
+    @classmethod
+    def from_record(cls, record: Mapping[str, Any]) -> "CellSettings":
+        return cls(DetectorRecipe(**record["recipe"]), record["strategy"], record["grades"])
+
+
+def graded(classes: Sequence[str], grades: Mapping[str, str]) -> list[str]:
+    for name, grade in grades.items():
+        if name not in classes or grade not in GRADES:
+            raise InvalidInput(
+                f"{name!r} cannot have the grade {grade!r}. The classes are {', '.join(classes)}, and the grades "
+                f"{', '.join(GRADES)}."
+            )
+    return [grades.get(name, "") for name in classes]
+
+
+def grades_by_name(classes: Sequence[str], grades: Sequence[str]) -> dict[str, str]:
+    return {name: grade for name, grade in zip(classes, grades, strict=False) if grade}
