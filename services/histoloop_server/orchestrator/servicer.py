@@ -302,7 +302,7 @@ class OrchestratorServicer(
     def ListLabels(self, request: pb.ListLabelsRequest, context: Context) -> pb.ListLabelsResponse:
         start = position_of(request.page_token)
         with self._database.read() as connection:
-            project = projects.by_name(connection, request.project)
+            (project := projects.by_name(connection, request.project)).check_classifies_patches()
             rows = [
                 row
                 for row in labels.read(connection, project.id).rows(request.consensus)

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from histoloop.cells.counts import AGE, Floats, cell_totals, checked_counts, features_of
 from histoloop.errors import InputWarning, InvalidInput
+from histoloop.names import folded_patient
 from histoloop.reports.rendering import counted
 
 Mask = NDArray[np.bool_]
@@ -45,7 +46,9 @@ def prepared(counts: pa.Table, positive: str | Sequence[str] | None = None) -> t
     is_positive = _positives(counts["label"].to_pylist(), positive)
     # In order of appearance: sorted ids would let their spelling decide the folds.
     numbers: dict[str, int] = {}
-    groups = np.array([numbers.setdefault(_patient_key(patient), len(numbers)) for patient in patients], np.int64)
+    groups = np.array(
+        [numbers.setdefault(folded_patient(patient.replace("\\", "/")), len(numbers)) for patient in patients], np.int64
+    )
     check_enough(is_positive, groups)
     features = features_of(counts)
     if (has_no_age := np.isnan(features[:, AGE])).all():
@@ -104,12 +107,6 @@ def _some(names: Sequence[str]) -> str:
 def _label_key(label: str) -> str:
     """A stray full stop or an invisible character must not turn a positive label into another, negative one."""
     return "".join(filter(str.isprintable, _folded(label))).rstrip(". ")
-
-
-def _patient_key(patient: str) -> str:
-    """The same however a spreadsheet has spelt the patient."""
-    folded = _folded(patient).replace("\\", "/")
-    return folded.lstrip("0") if folded.isdecimal() else folded
 
 
 def _folded(text: str) -> str:

@@ -11,6 +11,8 @@ from histoloop.exchange.extra import needing_files_extra
 from histoloop.job import SummarisedJob
 from histoloop.names import folded_patient
 from histoloop.pictures import Pictures
+from histoloop.replacing import replacing
+from histoloop.reports import cells as reports
 from histoloop.transport import messages
 from histoloop.transport.connection import Connection, new_id
 from histoloop.transport.uploading import send_sources
@@ -25,6 +27,7 @@ if TYPE_CHECKING:
 _CROP_UM = 48
 _CROP_PX = 128
 _LARGEST_GALLERY = 1000
+_MOST_SHOWN = 100
 
 
 @dataclass(frozen=True)
@@ -88,6 +91,16 @@ class DetectJob(SummarisedJob):
                 box = round(row["x"] - side / 2), round(row["y"] - side / 2), side, side
                 found.append(Suspect(**row, jpeg=pictures.region(image.id, box, (_CROP_PX, _CROP_PX))))
             yield found
+
+    def save_gallery(self, path: messages.PathLike, count: int = 24) -> Path:
+        """One HTML page with each patient's counts, result and `gallery`; of many, the 100 most suspicious."""
+        cases = [row for row in self.cases().to_pylist() if row["slides"]]
+        cases.sort(key=lambda row: [-row.get(name, 0) for name in ("score", "abnormal", "suspect")])
+        shown = cases[:_MOST_SHOWN]
+        page = reports.gallery(shown, list(self.galleries([row["patient"] for row in shown], count)))
+        with replacing(Path(path)) as partial:
+            partial.write_text(page, "utf-8")
+        return Path(path)
 
     def export(self, path: messages.PathLike, format: str | None = None) -> list[Path]:
         """Write the nuclei, and return what was written.

@@ -9,6 +9,8 @@ import numpy as np
 from histoloop.cells.matching import candidates, confidences, matched
 from histoloop.cells.nucleus import Nucleus
 from histoloop.cells.rates import Rates
+from histoloop.reports import cells as reports
+from histoloop.reports.rendering import as_text
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,9 @@ class CellMetrics:
     average_precision: dict[str, float]
     average_recall: dict[str, float]
     confusion: list[list[int]]
+
+    def __str__(self) -> str:
+        return as_text(reports.metrics(self))
 
     @property
     def mean_ap(self) -> float:

@@ -70,15 +70,18 @@ class PatientModel:
         """Appends `cells`, `score` and `result`, in place of any columns of those names.
 
         The score runs from 0 to 1, and is not a probability. Where the age is unknown, it is the highest that any
-        plausible age would give.
+        plausible age would give. Nobody is positive without a suspect or abnormal cell.
         """
         counts = checked_counts(counts)
         cells, scores = cell_totals(counts), self._scores(features_of(counts))
-        results = np.select(
-            [cells == 0, scores >= self.threshold, cells < self.least_cells],
-            [UNSATISFACTORY, POSITIVE, UNSATISFACTORY],
-            NEGATIVE,
+        # A model may take a lack of normal cells for disease, so scant slides are positive only on the cells seen.
+        is_scant = cells < max(1, self.least_cells)
+        filled = counts["normal"].to_numpy() + is_scant * (2 * self.least_cells - cells)
+        refilled = counts.set_column(counts.column_names.index("normal"), "normal", [filled])
+        is_positive = (np.minimum(scores, self._scores(features_of(refilled))) >= self.threshold) & (
+            cells > counts["normal"].to_numpy()
         )
+        results = np.select([is_positive, is_scant], [POSITIVE, UNSATISFACTORY], NEGATIVE)
         for name, column in {"cells": cells, "score": scores, "result": results}.items():
             if name in counts.column_names:
                 counts = counts.drop_columns(name)

@@ -2,7 +2,7 @@
 
 import argparse
 from dataclasses import asdict
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from histoloop.cli import learning, options
 from histoloop.errors import InvalidInput
@@ -22,6 +22,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--classes", type=options.names, metavar="A,B,C", help="needed for a new project")
+    parser.add_argument("--cells", action="store_true", help="the new project's classes are those of nuclei")
+    parser.add_argument(
+        "--grade",
+        action="append",
+        default=[],
+        type=options.pair,
+        metavar="CLASS=GRADE",
+        help="of a cell project's class: normal, suspect or abnormal",
+    )
     parser.add_argument("--strategy", help="of a new project (default: focus)")
     parser.add_argument("--new-classes", type=options.names, default=[], metavar="D,E", help="to add to a project")
     parser.add_argument(
@@ -53,17 +62,17 @@ def open_or_create(client: "Client", arguments: argparse.Namespace) -> "Project"
 
     existing = [project.name for project in client.projects()]
     if arguments.classes and (arguments.project not in existing if arguments.project else not existing):
-        name, strategy = arguments.project or _FIRST_NAME, arguments.strategy or "focus"
-        learning.check_owners(arguments.option, [strategy])
-        settings = options.settings(arguments) | learning.settings(arguments.option, strategy)
-        settings |= {"strategy": strategy, "learner": arguments.learner or "frozen", "augment": arguments.augment}
-        project = client.create_project(name, arguments.classes, **settings)
+        project = _create(client, arguments.project or _FIRST_NAME, arguments)
     else:
         project = open_project(client, arguments)
         _check_same(client, project, arguments)
     for name in arguments.new_classes:
         if name not in project.classes:
             project.add_class(name)
+    if arguments.grade:
+        project.cells.grade(
+            {name: grade for name, grade in (project.cells.grades | dict(arguments.grade)).items() if grade}
+        )
     if arguments.order is not None:
         project.order_classes(arguments.order)
     return project
@@ -73,23 +82,53 @@ def start(project: "Project", arguments: argparse.Namespace) -> "AddJob":
     return project.add(arguments.paths, mpp=arguments.slide_mpp, manifest=arguments.manifest, region=arguments.region)
 
 
+def _create(client: "Client", name: str, arguments: argparse.Namespace) -> "Project":
+    strategy = arguments.strategy or "focus"
+    if arguments.cells:
+        size = {"field_size": arguments.patch_size} if arguments.patch_size else {}
+        return client.create_cell_project(
+            name,
+            arguments.classes,
+            strategy=strategy,
+            detector_options=_detector_options(arguments),
+            mpp=arguments.mpp,
+            **size,
+        )
+    learning.check_owners(arguments.option, [strategy])
+    settings = options.settings(arguments) | learning.settings(arguments.option, strategy)
+    settings |= {"strategy": strategy, "learner": arguments.learner or "frozen", "augment": arguments.augment}
+    return client.create_project(name, arguments.classes, **settings)
+
+
+def _detector_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    unused = [f"--{name}" for name in ("learner", "augment", "encoder", "precision") if getattr(arguments, name)]
+    if unused := unused + [f"--option {owner}" for owner, _, _ in arguments.option if owner != "detector"]:
+        raise InvalidInput(f"A cell project has no {unused[0]}. Its options are given as --option detector.NAME=VALUE.")
+    return {name: value for _, name, value in arguments.option}
+
+
 def _check_same(client: "Client", project: "Project", arguments: argparse.Namespace) -> None:
     """The command that created a project may be run again, but cannot change it."""
-    differs = {
-        name: getattr(arguments, name) not in (None, getattr(project, name))
-        for name in ("strategy", "learner", "patch_size", "mpp")
-    }
-    differs["augment"] = arguments.augment is not None and set(arguments.augment) != set(project.augment)
-    learning.check_owners(arguments.option, [project.strategy])
-    for name, given in learning.settings(arguments.option, project.strategy).items():
-        differs[name] = getattr(project, name) | given != getattr(project, name)
-    differs["quality_control"] = arguments.no_quality_control and project.quality_control
-    if arguments.encoder or arguments.precision:
-        differs["encoder"] = client.encoder(options.cut(arguments)["encoder"]).id != project.encoder.id
-    if setting := next((name for name in differs if differs[name]), None):
-        raise InvalidInput(
-            f"Project {project.name!r} has {setting} {getattr(project, setting)}. For another, name a new --project."
-        )
+    has = {name: getattr(project, name) for name in ("strategy", "patch_size", "mpp")}
+    if project.is_about_cells:
+        has |= {"strategy": project.cells.strategy, "detector_options": project.cells.detector_options}
+        given: dict[str, Any] = {"detector_options": project.cells.detector_options | _detector_options(arguments)}
+    elif arguments.cells:
+        raise InvalidInput(f"Project {project.name!r} classifies patches. For nuclei, name a new --project.")
+    else:
+        learning.check_owners(arguments.option, [project.strategy])
+        asked = learning.settings(arguments.option, project.strategy)
+        has |= {name: getattr(project, name) for name in ("learner", "quality_control", "encoder", *asked)}
+        has["augment"] = sorted(project.augment)
+        given = {name: has[name] | own for name, own in asked.items()}
+        given["augment"] = arguments.augment and sorted(set(arguments.augment))
+        given["quality_control"] = project.quality_control and not arguments.no_quality_control
+        is_named = arguments.encoder or arguments.precision
+        is_other = is_named and client.encoder(options.cut(arguments)["encoder"]).id != project.encoder.id
+        given["encoder"] = is_other or None
+    for name, own in has.items():
+        if (vars(arguments) | given)[name] not in (None, own):
+            raise InvalidInput(f"Project {project.name!r} has {name} {own}. For another, name a new --project.")
     if unknown := [name for name in arguments.classes or [] if name not in project.classes]:
         raise InvalidInput(
             f"Project {project.name!r} has no class {unknown[0]!r}, only {', '.join(project.classes)}. If it is not a "

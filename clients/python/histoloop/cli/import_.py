@@ -1,4 +1,4 @@
-"""Import labels from annotations, masks, a table or class folders; or list or undo imports."""
+"""Import labels or nuclei from annotations, masks, a table or class folders; or list or undo imports."""
 
 import argparse
 from dataclasses import asdict
@@ -17,7 +17,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--map",
         action="append",
         default=[],
-        type=_pair,
+        type=options.pair,
         metavar="THEIRS=OURS",
         help="map a class or a mask's value; OURS may be empty to leave it out; THEIRS may be empty or *",
     )
@@ -25,6 +25,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--normal-class", metavar="NAME", help="for masks: a patch has it only if the other classes cover under 5%%"
     )
+    parser.add_argument(
+        "--complete",
+        action=argparse.BooleanOptionalAction,
+        help="for nuclei: their fields have no others (default: only small images)",
+    )
+    parser.add_argument("--replace", action="store_true", help="for nuclei: also in fields that people have saved")
     parser.add_argument("--dry-run", action="store_true", help="record nothing, and draw overlays")
     parser.add_argument(
         "--overlays", type=Path, metavar="DIR", help="where to draw them (a dry run's default: overlays)"
@@ -44,9 +50,19 @@ def run(arguments: argparse.Namespace) -> options.Report:
             found = project.imports()
             lines = [f"{each.id}  {each.labels:>7,} labels  {each.name}{'  (undone)' * each.undone}" for each in found]
             return options.Report("\n".join(lines) or "No imports yet.", [*map(asdict, found)])
+        if project.is_about_cells:
+            nuclei = project.cells.import_nuclei(
+                arguments.path,
+                slide=arguments.slide,
+                mapping=dict(arguments.map),
+                complete=arguments.complete,
+                replace=arguments.replace,
+                dry_run=arguments.dry_run,
+            )
+            return options.Report(str(nuclei), asdict(nuclei))
         by_site: dict[str, dict[str, str | None]] = {}
         for site, text in arguments.site_map:
-            by_site.setdefault(site, {}).update([_pair(text)])
+            by_site.setdefault(site, {}).update([options.pair(text)])
         report = project.import_labels(
             arguments.path,
             slide=arguments.slide,
@@ -59,12 +75,3 @@ def run(arguments: argparse.Namespace) -> options.Report:
         overlays = report.save_overlays(folder) if folder else []
     data = {name: value for name, value in vars(report).items() if not name.startswith("_")}
     return options.Report("\n".join([str(report), *map(str, overlays)]), data | {"overlays": overlays})
-
-
-def _pair(text: str) -> tuple[str, str | None]:
-    from histoloop.errors import InvalidInput
-
-    theirs, equals, ours = text.partition("=")
-    if not equals:
-        raise InvalidInput(f"{text!r} is no mapping. Write THEIRS=OURS, such as CaP=tumour.")
-    return theirs, ours.strip() or None

@@ -27,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=[],
         type=_option,
         metavar="OWNER.NAME=VALUE",
-        help="OWNER is a strategy, learner, gan or autoencoder; such as focal.lambda_ood=2 or learner.epochs=50",
+        help="OWNER is a strategy, learner, gan, autoencoder or detector; such as learner.epochs=50",
     )
 
 

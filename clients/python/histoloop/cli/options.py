@@ -31,6 +31,15 @@ def port(text: str) -> int:
     return int(text)
 
 
+def pair(text: str) -> tuple[str, str | None]:
+    from histoloop.errors import InvalidInput
+
+    theirs, equals, ours = text.partition("=")
+    if not equals:
+        raise InvalidInput(f"{text!r} is no mapping. Write THEIRS=OURS, such as CaP=tumour.")
+    return theirs, ours.strip() or None
+
+
 def place_for(stem: Path, kind: str) -> Path:
     """A table is a file, and every other format a folder."""
     return stem.with_suffix(f".{kind}") if kind in ("csv", "parquet") else stem

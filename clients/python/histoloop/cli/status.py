@@ -18,9 +18,16 @@ def run(arguments: argparse.Namespace) -> options.Report:
     with open_workspace(arguments) as client:
         projects = [client.project(arguments.project)] if arguments.project else client.projects()
         statuses = [(project, project.status()) for project in projects]
+        efforts = {each.name: each.cells.effort()["state"].to_pylist() for each in projects if each.is_about_cells}
         jobs = client.jobs(arguments.project or "")
     lines, described = [], []
     for project, status in statuses:
+        if project.is_about_cells:
+            states = {state: efforts[project.name].count(state) for state in ("complete", "draft", "skipped")}
+            lines += [f"Project {project.name}: {status.images:,} images, {status.patches:,} fields of nuclei"]
+            lines += [f"  {count:>7,}  {state}" for state, count in states.items()]
+            described.append({"name": project.name, "images": status.images, "fields": status.patches, **states})
+            continue
         lines += [
             f"Project {project.name}: {status.images:,} images, {status.patches:,} patches, "
             f"{status.answered:,} answered",

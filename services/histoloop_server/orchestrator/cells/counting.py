@@ -1,6 +1,5 @@
 """A `detect` job's counts by slide and by patient, with what the manifest says now."""
 
-import math
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
@@ -23,8 +22,6 @@ from histoloop_server.storage.tensors import read_arrays
 
 if TYPE_CHECKING:
     import pyarrow as pa
-
-_OLDEST = 130
 
 
 def summary(workspace: Workspace, job: Job, kind: str) -> "pa.Table":
@@ -88,7 +85,9 @@ def _screened(patients: "pa.Table", model_json: str) -> "pa.Table":
 
 def _age(cells: Sequence[str]) -> float | None:
     """None unless they are plainly one number of years."""
+    from histoloop.cells.counts import OLDEST_YEARS
+
     with suppress(ValueError):
         (age,) = {float(cell.replace(",", ".")) for cell in cells if cell}
-        return age if math.isfinite(age) and 0 <= age <= _OLDEST else None
+        return age if 0 <= age <= OLDEST_YEARS else None
     return None
