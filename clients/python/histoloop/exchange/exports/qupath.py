@@ -2,6 +2,7 @@
 
 import json
 from collections import defaultdict
+from collections.abc import Mapping
 from pathlib import Path
 
 from histoloop.exchange.exports.targets import file_for_each
@@ -28,7 +29,7 @@ def write(results: Results, path: Path) -> list[Path]:
             merged = shapely.union_all(shapely.box(*corners.T, *(corners + rectangles[:, 2:]).T)).simplify(0)
             properties = {
                 "objectType": "annotation",
-                "classification": {"name": label, "color": list(bytes.fromhex(colours.get(label, "#808080")[1:]))},
+                "classification": classification(label, colours),
                 "metadata": {IMAGE_KEY: image.id, **model} | ({"annotator": annotator} if annotator else {}),
             }
             features.append({"type": "Feature", "geometry": merged.__geo_interface__, "properties": properties})
@@ -36,3 +37,7 @@ def write(results: Results, path: Path) -> list[Path]:
             partial.write_text(json.dumps({"type": "FeatureCollection", "features": features}))
         written.append(target)
     return written
+
+
+def classification(label: str, colours: Mapping[str, str]) -> dict[str, object]:
+    return {"name": label, "color": list(bytes.fromhex(colours.get(label, "#808080")[1:]))}

@@ -19,7 +19,11 @@ def file_for_each(results: Results, path: Path, suffix: str) -> Iterator[tuple[I
         return
     first = next(groups, None)
     if first is None or next(groups, None):
-        raise InvalidInput(
-            f"{path} is one file, and there are rows for {'several images' if first else 'none'}. Name a folder."
-        )
+        raise not_one_image(path, several=bool(first))
     yield first[0], path, first[2]
+
+
+def not_one_image(path: Path, several: bool) -> InvalidInput:
+    return InvalidInput(
+        f"{path} is one file, and there are rows for {'several images' if several else 'none'}. Name a folder."
+    )
