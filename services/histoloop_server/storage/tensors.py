@@ -13,6 +13,8 @@ from histoloop_server.arrays import Floats, Integers
 from histoloop_server.storage.store import ObjectStore
 
 _DTYPES = {"F32": "<f4", "I64": "<i8", "U8": "u1"}
+# Up to one row in this many are read one by one.
+_SCATTERED = 8
 
 
 def write_arrays(store: ObjectStore, key: str, arrays: Mapping[str, NDArray[Any]]) -> None:
@@ -48,8 +50,12 @@ class ShardRows:
 
     def read(self, store: ObjectStore) -> Floats:
         """(rows, dimensions), of which there must be at least one."""
-        pieces = [mapped_arrays(store, key)["embeddings"][self.offsets[rows]] for key, rows in self._by_shard()]
-        return np.concatenate(pieces)[np.argsort(np.argsort(self.shards, kind="stable"))]
+        found = np.empty((0, 0), np.float32)
+        for key, rows in self._by_shard():
+            own = _some_rows(store, key, "embeddings", self.offsets[rows])
+            found = found if len(found) else np.empty((len(self), own.shape[1]), own.dtype)
+            found[rows] = own
+        return found
 
     def read_changes(self, store: ObjectStore) -> Floats:
         """How turning changed the embedding, for those rows that were turned, in their order."""
@@ -69,10 +75,29 @@ class ShardRows:
 
 
 def mapped_arrays(store: ObjectStore, key: str) -> dict[str, NDArray[Any]]:
-    # safetensors itself reads only whole tensors or ranges, and a sample wants a few rows of every shard.
+    # safetensors itself copies whatever it reads, and a training step wants a little of every shard.
     content = np.asarray(np.memmap(store.local_path(key), np.uint8, "r"))
     start = 8 + int.from_bytes(content[:8].tobytes(), "little")
     return {
         name: content[start:][slice(*entry["data_offsets"])].view(_DTYPES[entry["dtype"]]).reshape(entry["shape"])
         for name, entry in json.loads(content[8:start].tobytes()).items()
     }
+
+
+def _some_rows(store: ObjectStore, key: str, name: str, rows: Integers) -> NDArray[Any]:
+    """Of a matrix. Mapping the file would cost several times more, in page faults."""
+    with store.local_path(key).open("rb", buffering=0) as file:
+        header = file.read(int.from_bytes(file.read(8), "little"))
+        entry = json.loads(header)[name]
+        start, kind = (
+            8 + len(header) + entry["data_offsets"][0],
+            np.dtype((_DTYPES[entry["dtype"]], entry["shape"][1:])),
+        )
+        if len(rows) * _SCATTERED > entry["shape"][0]:
+            file.seek(start)
+            return np.fromfile(file, kind, entry["shape"][0])[rows]
+        pieces = []
+        for row in rows.tolist():
+            file.seek(start + row * kind.itemsize)
+            pieces.append(file.read(kind.itemsize))
+        return np.frombuffer(b"".join(pieces), kind)

@@ -12,7 +12,8 @@ from histoloop_server.discrimination import Schedule
 
 # As in `Points`.
 SpaceName = Literal["unit", "smooth"]
-_SHORTLIST = 16_384
+SHORTLIST = 16_384
+_NEW_PER_PICK = 200
 
 
 class Evidence(Protocol):
@@ -107,8 +108,14 @@ class Strategy(ABC):
 
 
 def shortlist(round_: Round) -> Integers:
-    """All available rows, or of a large pool a new random sample each round, which bounds a round's time."""
-    return some_of(round_.available, _SHORTLIST, round_.rng)
+    """All available rows, or of a large pool a sample, which bounds a round's time.
+
+    A pool's order is random, so any run of it is a sample. The run moves on with each pick, and what the last round
+    computed about most of it still serves.
+    """
+    if len(round_.available) <= SHORTLIST:
+        return round_.available
+    return np.sort(round_.available.take(_NEW_PER_PICK * len(round_.chosen) + np.arange(SHORTLIST), mode="wrap"))
 
 
 def some_of(rows: Integers, count: int, rng: np.random.Generator) -> Integers:
