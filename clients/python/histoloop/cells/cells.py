@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from histoloop.cells import field as saving
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
 
     from histoloop.cells.metrics import CellMetrics
     from histoloop.cells.patient_model import PatientModel
+    from histoloop.exchange.class_mapping import ClassMap
+    from histoloop.exchange.nuclei.import_report import NucleiImport
 
 # A point this near a true nucleus's centre has found it.
 _NEAR_UM = 3
@@ -102,6 +105,51 @@ class Cells:
             receipt: Your own name for this call. A later call with the same one changes nothing.
         """
         return self._fields(saving.save(self._cohort.pictures, self._annotator, [edit], receipt=receipt)[1])[0]
+
+    def export(self, path: messages.PathLike, format: str | None = None, *, drafts: bool = False) -> list[Path]:
+        """Write the complete fields with their nuclei, and return what was written.
+
+        Args:
+            format: As in `DetectJob.export`. For "coco" and "labelme", each field's picture is saved beside its file.
+            drafts: Write the drafts too, marked as such.
+        """
+        with messages.arguments_of("export"):
+            target, states = Path(path), ("complete", "draft") if drafts else ("complete",)
+        with needing_files_extra():
+            from histoloop.exchange.nuclei import export_fields
+
+            found = (each for each in self.fields() if each.state in states)
+            return export_fields(found, self._cohort.images(), self._cohort.pictures, target, format)
+
+    def import_nuclei(
+        self,
+        path: messages.PathLike,
+        *,
+        slide: messages.PathLike | None = None,
+        mapping: "ClassMap | None" = None,
+        complete: bool | None = None,
+        replace: bool = False,
+        dry_run: bool = False,
+    ) -> "NucleiImport":
+        """Fill fields from GeoJSON, LabelMe, COCO, DICOM ANN, ImageScope or ASAP XML, a table, or a folder of them.
+
+        All is saved or nothing, and `Project.undo_import` takes it back.
+
+        Args:
+            slide: With `mapping`, as in `Project.import_labels`.
+            complete: Whether every nucleus of the fields is marked. Unless given, it is as the file says; or else a
+                small image is complete and a slide's fields are drafts. So is a field that loses nuclei to `mapping`.
+            replace: Also overwrite the fields that people have saved.
+            dry_run: Save nothing. The report still has the counts.
+        """
+        with messages.arguments_of("import_nuclei"):
+            file, name, classes = Path(path), None if slide is None else str(slide), dict(mapping or {})
+        with needing_files_extra():
+            from histoloop.exchange.nuclei.importing import Import
+
+            found = Import(self._cohort, self.effort(), classes, complete, replace)
+            found.read(file, name)
+        return found.conclude(file, self._annotator, dry_run)
 
     def train(self) -> TrainJob:
         """Start bringing the detector up to date with the complete fields. Whatever needs it does this itself."""

@@ -15,9 +15,8 @@ from histoloop.exchange.class_folders import read_class_folders
 from histoloop.exchange.class_mapping import ClassMap, ClassMapping
 from histoloop.exchange.exports.folders import PATCH_IN_NAME
 from histoloop.exchange.import_report import ImportReport
-from histoloop.exchange.label_folder import NAME_ENDING, annotation_files
+from histoloop.exchange.label_folder import annotation_files
 from histoloop.exchange.label_table import place_of, read_labels
-from histoloop.exchange.manifest import some_of
 from histoloop.exchange.results import image_id_of, rectangles_of
 from histoloop.exchange.slide_index import SlideIndex
 from histoloop.exchange.table_reader import SUFFIXES, Row
@@ -78,7 +77,7 @@ class LabelImport:
             f"\n  {line}" for line in [*(f"{n:,} {why}" for why, n in skipped.items()), *self._problems[:20]]
         )
         if not self._dry_run:
-            self._refuse_unknown(path)
+            self._mapping.refuse_unknown(path)
             if not answers:
                 raise InvalidInput(f"{path} labels no patch.{left_out or ' It holds no annotations.'}")
         earlier = {(row["id"], row["annotator"]): row["label"] for row in self._project.labels().to_pylist()}
@@ -101,14 +100,6 @@ class LabelImport:
             warnings.warn(f"In importing {path}:{left_out}", InputWarning, stacklevel=3)
         return report
 
-    def _refuse_unknown(self, path: Path) -> None:
-        if unknown := list(self._mapping.unknown):
-            raise InvalidInput(
-                f"{path} has classes that the project lacks, so nothing was imported: {some_of(unknown)}. Map each to "
-                f"one of {', '.join(self._mapping.answers)}, or to None to leave it out, as in "
-                f"mapping={{{unknown[0].partition(' (site ')[0]!r}: ...}} or --map; or add the class."
-            )
-
     def _read_folder(self, folder: Path) -> None:
         chosen, has_others = annotation_files(folder, (image.source for image in self._slides.images))
         for file in chosen:
@@ -122,21 +113,8 @@ class LabelImport:
 
     def _read_file(self, path: Path, slide: str | None, alone: bool) -> None:
         drawing = None if path.suffix.lower() in masks.SUFFIXES else read_drawing(path)
-        stem = path.name[: -len(path.suffix)].removesuffix(".ome")
-        names = [slide] if slide else [*(drawing.slide_hints if drawing else ()), stem, NAME_ENDING.sub("", stem)]
         try:
-            image = self._slides.find(names)
-            if (
-                image is None
-                and alone
-                and not (slide or (drawing and drawing.slide_hints))
-                and len(self._slides.images) == 1
-            ):
-                image = self._slides.images[0]
-            if image is None:
-                raise InvalidInput(
-                    f"The project has no image {slide or stem!r}. Add it first, or name it with slide= (--slide)."
-                )
+            image = self._slides.of_file(path, slide, drawing.slide_hints if drawing else (), alone)
             shapes = drawing.on(image) if drawing else []
         except InvalidInput as error:
             raise InvalidInput(f"{path}: {error}") from None
@@ -219,7 +197,7 @@ class LabelImport:
         if self._dry_run:
             self._claims |= {(file, self._annotator): {answer} for file, answer in tiles.items()}
         elif tiles:
-            self._refuse_unknown(folder)
+            self._mapping.refuse_unknown(folder)
             (job := self._project.add(list(tiles))).wait()
             for source, image in ((item.source, item.image) for item in job.inputs() if item.image):
                 if image.mpp:

@@ -2,8 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 from histoloop.errors import InvalidInput
+from histoloop.exchange.label_folder import NAME_ENDING
 from histoloop.records import ImageInfo
 from histoloop.slide_names import name_keys, path_keys
 
@@ -15,6 +17,17 @@ class SlideIndex:
         for image in images:
             for key in dict.fromkeys([image.id, *image.dicom.get("downsamples", ()), *path_keys(image.source)]):
                 self._found[key].append(image)
+
+    def of_file(self, path: Path, slide: str | None, hints: Sequence[str], alone: bool) -> ImageInfo:
+        """The one that the user names, or that the file does. A file that comes `alone` fits a project's only image."""
+        stem = path.name[: -len(path.suffix)].removesuffix(".ome")
+        if image := self.find([slide] if slide else [*hints, stem, NAME_ENDING.sub("", stem)]):
+            return image
+        if alone and not (slide or hints) and len(self.images) == 1:
+            return self.images[0]
+        raise InvalidInput(
+            f"The project has no image {slide or stem!r}. Add it first, or name it with slide= (--slide)."
+        )
 
     def find(self, names: Iterable[str]) -> ImageInfo | None:
         """The image that the first telling name stands for."""

@@ -4,7 +4,7 @@ import csv
 import io
 import itertools
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -47,7 +47,7 @@ class Row:
         return self.cells.get(column, "")
 
     def number(self, column: str, *, small: bool = False) -> float:
-        """With `small` it is known to be under 1,000, so a mark in it can only be a decimal one."""
+        """With `small` it is known to have no thousands set off, so a mark in it can only be a decimal one."""
         text = _UNIT.sub("", self[column])
         if not small and _THOUSANDS_OR_DECIMALS.fullmatch(text):
             raise self.error(f"{column} is {text!r}, whose mark may set off thousands or decimals. Write it plainly.")
@@ -59,10 +59,19 @@ class Row:
         return InvalidInput(f"{self.path}, line {self.line}: {problem}")
 
 
+def has_decimals(rows: Iterable[Row], columns: Collection[str]) -> bool:
+    """Whether every mark in these columns is shown to be a decimal one, by a number that has it in no other sense."""
+    doubtful, plain = set[str](), set[str]()
+    for text in (_UNIT.sub("", row[column]) for row in rows for column in columns):
+        (doubtful if _THOUSANDS_OR_DECIMALS.fullmatch(text) else plain).update(set(text) & set(".,"))
+    return doubtful <= plain
+
+
 def read_table(path: Path, columns: Mapping[str, Collection[str]], required: Collection[str]) -> list[Row]:
     """`columns` gives the other headings that each of our columns may have, in lower case without punctuation."""
     ours = {spelling: name for name, others in columns.items() for spelling in (_folded(name), *others)}
     best: tuple[tuple[int, int], int, list[str], Lines] | None = None
+    fewest_missing = list(required)
     for lines in _readings(path):
         top: list[tuple[int, list[str]]] = []
         problem = _fill(top, lines)
@@ -70,8 +79,14 @@ def read_table(path: Path, columns: Mapping[str, Collection[str]], required: Col
             headings = _headings(cells, ours)
             # A title may hold one of our words too, but the headings hold more.
             fit = len(set(headings) & set(columns)), sum(map(bool, cells))
-            if set(required) <= set(headings) and (best is None or fit > best[0]):
+            missing = [name for name in required if name not in headings]
+            fewest_missing = min(fewest_missing, missing, key=len)
+            if not missing and (best is None or fit > best[0]):
                 best = fit, line, cells, _rest(top[position + 1 :], problem, lines)
+    if best is None and len(fewest_missing) < len(required):
+        raise InvalidInput(
+            f"{path} has no column headed {' or '.join(map(repr, fewest_missing))}. Add one, or rename yours."
+        )
     if best is None:
         raise InvalidInput(
             f"{path} has no row of headings with {' and '.join(map(repr, required))}. Add one above the data."

@@ -1,6 +1,7 @@
 """Annotation files. A new format is a module here, and a line below."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
@@ -35,8 +36,15 @@ def read_drawing(path: Path) -> Drawing:
             f"{path} is not a kind of file that labels are read from. Give GeoJSON, ASAP or ImageScope XML, LabelMe "
             "JSON, DICOM ANN, a PNG or TIFF mask, a table, or a folder."
         )
-    try:
+    with reading(path):
         return READERS[path.suffix.lower()](path)
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Makes a reader's stumbling over the file's structure an error that names the file."""
+    try:
+        yield
     except (LookupError, TypeError, ValueError, AttributeError, RecursionError, ShapelyError) as error:
         problem = f"{error} is missing" if isinstance(error, KeyError) else str(error)
         raise InvalidInput(

@@ -1,6 +1,7 @@
 """DICOM Microscopy Bulk Simple Annotations (ANN), in the pixels of any level or in millimetres on the slide."""
 
 import io
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -8,7 +9,7 @@ import numpy as np
 from shapely.geometry.base import BaseGeometry
 
 from histoloop.errors import InvalidInput
-from histoloop.exchange.annotations.drawing import Affine, Drawing, ellipse, line, outline, points, shapes
+from histoloop.exchange.annotations.drawing import Affine, Drawing, Shape, ellipse, line, outline, points, shapes
 from histoloop.exchange.documents import read_bytes
 from histoloop.records import ImageInfo
 
@@ -16,7 +17,8 @@ if TYPE_CHECKING:
     from pydicom import Dataset
 
 
-def read(path: Path) -> Drawing:
+def read(path: Path, measured: Callable[["Dataset", list[Shape]], list[Shape]] = lambda _, found: found) -> Drawing:
+    """`measured` may add to a group's shapes what the group says of each."""
     import pydicom
     from pydicom.errors import InvalidDicomError
 
@@ -34,7 +36,9 @@ def read(path: Path) -> Drawing:
     for group in dataset.AnnotationGroupSequence:
         codes = group.get("AnnotationPropertyTypeCodeSequence", [])
         names = [group.get("AnnotationGroupLabel"), *(code.get("CodeMeaning") for code in codes)]
-        found += shapes(names, _geometries(group, 2 if in_pixels or "CommonZCoordinateValue" in group else 3))
+        found += measured(
+            group, shapes(names, _geometries(group, 2 if in_pixels or "CommonZCoordinateValue" in group else 3))
+        )
 
     def frame(image: ImageInfo) -> Affine:
         if not in_pixels:

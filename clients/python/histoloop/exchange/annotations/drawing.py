@@ -1,7 +1,7 @@
 """What every kind of annotation file comes to: named shapes in some frame of coordinates."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
@@ -19,11 +19,16 @@ RULERS = "rulers and arrows were left out"
 
 @dataclass(frozen=True)
 class Shape:
-    """`names` are what its class may be called, likeliest first. There are none if it has no class."""
+    """`names` are what its class may be called, likeliest first. There are none if it has no class.
+
+    `centre` is a nucleus's, in level-0 pixels, where the file states it.
+    """
 
     names: tuple[str, ...]
     geometry: BaseGeometry
     annotator: str = ""
+    confidence: float | None = None
+    centre: tuple[float, float] | None = None
 
 
 @dataclass(frozen=True)
@@ -46,7 +51,7 @@ class Drawing:
         else:
             a, b, c, d, (e, f) = 1, 0, 0, 1, image.bounds[:2] if self.frame == "bounds" else (0, 0)
         moved = shapely.transform([shape.geometry for shape in self.shapes], lambda xy: xy @ [[a, c], [b, d]] + [e, f])
-        return [Shape(old.names, new, old.annotator) for old, new in zip(self.shapes, moved, strict=True)]
+        return [replace(old, geometry=new) for old, new in zip(self.shapes, moved, strict=True)]
 
 
 def shapes(names: Iterable[object], geometries: Iterable[BaseGeometry], annotator: str = "") -> list[Shape]:
@@ -83,6 +88,12 @@ def outline(given: ArrayLike, holes: Iterable[ArrayLike] = ()) -> BaseGeometry:
         return line(found)
     inner = [outline(hole) for hole in holes]
     return area.difference(shapely.union_all(inner)) if inner else area
+
+
+def traced(mask: ArrayLike, left: float = 0, top: float = 0) -> BaseGeometry:
+    """The union of each row's runs of set pixels."""
+    rows, edges = np.nonzero(np.diff(np.asarray(mask, bool), axis=1, prepend=False, append=False))
+    return shapely.union_all(shapely.box(left + edges[::2], top + rows[::2], left + edges[1::2], top + rows[::2] + 1))
 
 
 def rectangle(corners: ArrayLike) -> BaseGeometry:

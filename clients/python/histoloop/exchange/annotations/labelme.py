@@ -2,11 +2,11 @@
 
 import base64
 import io
+from collections.abc import Sequence
 from pathlib import PureWindowsPath
 from typing import Any
 
 import numpy as np
-import shapely
 from PIL import Image
 from shapely.geometry.base import BaseGeometry
 
@@ -14,6 +14,7 @@ from histoloop.errors import InvalidInput
 from histoloop.exchange.annotations.drawing import (
     Affine,
     Drawing,
+    Shape,
     coordinates,
     ellipse,
     line,
@@ -21,14 +22,23 @@ from histoloop.exchange.annotations.drawing import (
     points,
     rectangle,
     shapes,
+    traced,
 )
 from histoloop.exchange.masks import frame_of
 from histoloop.records import ImageInfo
 
 
 def read(root: Any) -> Drawing:
-    width, height = int(root.get("imageWidth") or 0), int(root.get("imageHeight") or 0)
+    found = [shape for each in root["shapes"] for shape in shapes([each.get("label")], geometries(each))]
+    return on_picture(found, *picture(root))
 
+
+def picture(root: Any) -> tuple[str, int, int]:
+    """Its path, width and height, as far as the file gives them."""
+    return root.get("imagePath") or "", int(root.get("imageWidth") or 0), int(root.get("imageHeight") or 0)
+
+
+def on_picture(found: Sequence[Shape], path: str, width: int, height: int) -> Drawing:
     def frame(image: ImageInfo) -> Affine:
         if not (width and height):
             return 1, 0, 0, 1, 0, 0
@@ -40,12 +50,11 @@ def read(root: Any) -> Drawing:
             )
         return shown[2] / width, 0, 0, shown[3] / height, shown[0], shown[1]
 
-    found = [shape for each in root["shapes"] for shape in shapes([each.get("label")], _geometries(each))]
-    name = PureWindowsPath(root.get("imagePath") or "")
+    name = PureWindowsPath(path)
     return Drawing(found, frame, [name.name, name.stem])
 
 
-def _geometries(shape: Any) -> list[BaseGeometry]:
+def geometries(shape: Any) -> list[BaseGeometry]:
     kind, vertices = shape.get("shape_type") or "polygon", coordinates(shape["points"])
     if kind in ("polygon", "oriented_rectangle"):
         return [outline(vertices)]
@@ -59,12 +68,6 @@ def _geometries(shape: Any) -> list[BaseGeometry]:
     if kind in ("point", "points"):
         return points(vertices)
     if kind == "mask":
-        return [_traced(shape["mask"], *vertices.min(axis=0))]
+        mask = Image.open(io.BytesIO(base64.b64decode(shape["mask"])), formats=["PNG"]).convert("L")
+        return [traced(np.asarray(mask) != 0, *vertices.min(axis=0))]
     raise ValueError(f"{kind!r} is not a kind of shape")
-
-
-def _traced(encoded: str, left: float, top: float) -> BaseGeometry:
-    """The union of each row's runs of set pixels."""
-    mask = np.asarray(Image.open(io.BytesIO(base64.b64decode(encoded)), formats=["PNG"]).convert("L")) != 0
-    rows, edges = np.nonzero(np.diff(mask, axis=1, prepend=False, append=False))
-    return shapely.union_all(shapely.box(left + edges[::2], top + rows[::2], left + edges[1::2], top + rows[::2] + 1))

@@ -84,6 +84,8 @@ def annotations(
         series_description=long_string(f"Nuclei, research use: {model_name or 'marked by people'}"),
         specific_character_set="ISO_IR 192",
     )
+    if "SpecimenDescriptionSequence" not in dataset:
+        dataset.Laterality = ""
     scheme = Dataset()
     scheme.CodingSchemeDesignator, scheme.CodingSchemeName = _SCHEME, "histoloop classes and measurements"
     dataset.CodingSchemeIdentificationSequence = [scheme]
