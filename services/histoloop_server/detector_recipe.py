@@ -8,28 +8,32 @@ from histoloop.errors import InvalidInput
 from histoloop_server.options import ranged
 
 _MOST_STEPS = 10_000_000
+_MOST_BLOCKS = 100
 _CROP_UNIT_PX = 32
 _DEFAULTS: Mapping[str, Mapping[str, Any]] = {
     "star": {
         "backbone": "resnet18.tv_in1k",
+        "stage_blocks": 1,
         "first_steps": 1200,
         "steps": 500,
         "batch_size": 6,
         "crop_px": 96,
-        "learning_rate": 2e-3,
+        "learning_rate": 3e-3,
         "least_presence": 0.4,
     },
     "mask-rcnn": {
         "backbone": "resnet18.tv_in1k",
+        "stage_blocks": 1,
         "first_steps": 600,
         "steps": 250,
         "batch_size": 3,
         "crop_px": 128,
-        "learning_rate": 1e-3,
-        "least_presence": 0.6,
+        "learning_rate": 3e-3,
+        "least_presence": 0.4,
     },
 }
 _COCO_BACKBONE = "resnet50"
+_COCO_DEFAULTS = {"backbone": _COCO_BACKBONE, "stage_blocks": _MOST_BLOCKS, "learning_rate": 5e-4}
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,7 @@ class DetectorRecipe:
 
     Attributes:
         backbone: A convolutional timm model's name.
+        stage_blocks: The most blocks that are kept of each stage of a ResNet. Other backbones keep all.
         pretrained: The backbone starts from its published weights.
         coco: Mask R-CNN has torchvision's full size, and starts from its COCO weights.
         first_steps: From fresh weights. After more corrections it goes on for `steps`.
@@ -51,6 +56,7 @@ class DetectorRecipe:
 
     network: Literal["star", "mask-rcnn"] = "star"
     backbone: str = ""
+    stage_blocks: int = ranged(0, 0, _MOST_BLOCKS)
     pretrained: bool = True
     coco: bool = False
     first_steps: int = ranged(0, 0, _MOST_STEPS)
@@ -73,7 +79,7 @@ class DetectorRecipe:
 
     def resolved(self) -> "DetectorRecipe":
         """With the network's own defaults filled in."""
-        defaults = {**_DEFAULTS[self.network], **({"backbone": _COCO_BACKBONE} if self.coco else {})}
+        defaults = {**_DEFAULTS[self.network], **(_COCO_DEFAULTS if self.coco else {})}
         return replace(self, **{name: getattr(self, name) or value for name, value in defaults.items()})
 
     def steps_for(self, is_continued: bool) -> int:

@@ -8,8 +8,10 @@ import torch
 from torch import nn
 
 from histoloop.errors import InvalidInput, SetupError
+from histoloop_server.detector_recipe import DetectorRecipe
 
 _ADVICE = "Give a plain convolutional network from timm.list_models(), such as resnet18.tv_in1k."
+_RESNET_STAGES = "layer1", "layer2", "layer3", "layer4"
 _STRIP_PX = 32, 2048
 
 
@@ -20,9 +22,10 @@ class Backbone(nn.Module):
         strides: Ascending. Only a stride of 2 may be missing.
     """
 
-    def __init__(self, name: str, strides: tuple[int, ...]) -> None:
+    def __init__(self, recipe: DetectorRecipe, strides: tuple[int, ...]) -> None:
         super().__init__()
-        self.name, stages = name, _stages(name)
+        self.name = name = recipe.backbone
+        self._blocks, stages = recipe.stage_blocks, _stages(name)
         if missing := [stride for stride in strides if stride > 2 and stride not in stages]:
             raise InvalidInput(f"The backbone {name} has no features at a stride of {missing[0]} pixels. {_ADVICE}")
         self.strides = [stride for stride in strides if stride in stages]
@@ -64,7 +67,11 @@ class Backbone(nn.Module):
             )
 
     def _create(self, pretrained: bool) -> Any:
-        return timm.create_model(self.name, pretrained=pretrained, features_only=True, out_indices=self._indices)
+        model = timm.create_model(self.name, pretrained=pretrained, features_only=True, out_indices=self._indices)
+        for name, stage in list(model.named_children()):
+            if name in _RESNET_STAGES and isinstance(stage, nn.Sequential):
+                setattr(model, name, stage[: self._blocks])
+        return model
 
 
 @lru_cache(16)

@@ -5,11 +5,12 @@ from collections.abc import Callable, Mapping
 import torch
 
 from histoloop_server.cells.detectors.detector import Detector
+from histoloop_server.cells.detectors.rcnn import RcnnDetector
 from histoloop_server.cells.detectors.star import StarDetector
 from histoloop_server.detector_recipe import DetectorRecipe
 from histoloop_server.networks.device import seeded
 
-DETECTORS: Mapping[str, Callable[[DetectorRecipe, int], Detector]] = {"star": StarDetector}
+DETECTORS: Mapping[str, Callable[[DetectorRecipe, int], Detector]] = {"star": StarDetector, "mask-rcnn": RcnnDetector}
 
 
 def check(recipe: DetectorRecipe) -> None:

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from typing import Self
 
 import numpy as np
 import torch
@@ -51,10 +52,18 @@ class Detector(nn.Module, ABC):
         if self.recipe.pretrained:
             self.body.load_published()
 
-    def half_precision(self) -> torch.autocast:
-        """For training, on hardware that has bfloat16. Emulated, it is slower than full precision."""
+    def placed(self, device: torch.device) -> Self:
+        self.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        return self
+
+    @property
+    def training_precision(self) -> torch.dtype:
+        """Emulated, bfloat16 would be the slower."""
         if self.device.type == "cuda":
             is_native = torch.cuda.is_bf16_supported(including_emulation=False)
         else:
             is_native = getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
-        return torch.autocast(self.device.type, torch.bfloat16, enabled=is_native)
+        return torch.bfloat16 if is_native else torch.float32
+
+    def autocast(self) -> torch.autocast:
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.training_precision == torch.bfloat16)

@@ -24,14 +24,14 @@ _SAME_REMOTENESS = 0.9
 class StarDetector(Detector):
     def __init__(self, recipe: DetectorRecipe, class_count: int) -> None:
         super().__init__(recipe)
-        self.network = StarNetwork(recipe.backbone, class_count)
+        self.network = StarNetwork(recipe, class_count)
 
     @property
     def body(self) -> Backbone:
         return self.network.body
 
     def loss(self, crops: Sequence[Crop], class_weights: torch.Tensor, rng: np.random.Generator) -> torch.Tensor:
-        with self.half_precision():
+        with self.autocast():
             maps = self.network(as_pictures(np.stack([crop.pixels for crop in crops]), self.device))
         return star_loss(self.network, maps, crops, class_weights, rng)
 

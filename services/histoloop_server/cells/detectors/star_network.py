@@ -10,6 +10,7 @@ from torch.nn import functional
 
 from histoloop_server.cells.detectors.backbone import Backbone
 from histoloop_server.cells.detectors.stars import RAYS
+from histoloop_server.detector_recipe import DetectorRecipe
 
 CELL_PX = 2
 _WIDTHS = {2: 32, 4: 64, 8: 96, 16: 128}
@@ -38,15 +39,15 @@ class Description(NamedTuple):
 class StarNetwork(nn.Module):
     unit_px = max(_WIDTHS)
 
-    def __init__(self, backbone: str, class_count: int) -> None:
+    def __init__(self, recipe: DetectorRecipe, class_count: int) -> None:
         super().__init__()
-        self.body = Backbone(backbone, tuple(_WIDTHS))
+        self.body = Backbone(recipe, tuple(_WIDTHS))
         given = zip(self.body.strides, self.body.widths, strict=True)
         self.across = nn.ModuleDict({str(stride): _layer(width, _WIDTHS[stride], 1) for stride, width in given})
         finer = sorted(_WIDTHS, reverse=True)[1:]
         self.up = nn.ModuleDict({str(stride): _layer(_WIDTHS[2 * stride], _WIDTHS[stride], 1) for stride in finer})
         self.merge = nn.ModuleDict({str(stride): _layer(_WIDTHS[stride], _WIDTHS[stride], 3) for stride in finer})
-        self.dense = nn.Conv2d(_WIDTHS[CELL_PX], 2, 3, padding=1)
+        self.dense = nn.Conv2d(_WIDTHS[CELL_PX], 2, 1)
         self.dense.bias = nn.Parameter(torch.tensor([-2.5, -1.0]))
         width = sum(_WIDTHS.values())
         self.shape = _perceptron(width, RAYS + 2)
@@ -70,7 +71,7 @@ class StarNetwork(nn.Module):
         centre = _at(maps.centre.detach()[:, None], pictures, points / CELL_PX)
         radii, offsets = self.shape(features).split([RAYS, 2], dim=1)
         presence = centre + self.presence(torch.cat([features, centre], dim=1))
-        return Description(presence[:, 0], self.classes(features), _USUAL_RADIUS_PX * radii.clip(max=4).exp(), offsets)
+        return Description(presence[:, 0], self.classes(features), _USUAL_RADIUS_PX * radii.clip(-3, 4).exp(), offsets)
 
 
 def peaks(centre: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:

@@ -1,5 +1,6 @@
 """Outlines as distances along fixed rays (Schmidt et al., Cell Detection with Star-convex Polygons, 2018)."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -27,6 +28,10 @@ class Stars:
     rings: Floats
     presence: Floats
     probabilities: Floats
+
+    @classmethod
+    def joined(cls, parts: Sequence["Stars"]) -> "Stars":
+        return cls(*(np.concatenate(column) for column in zip(*(vars(part).values() for part in parts), strict=True)))
 
     def __getitem__(self, rows: Mask | Integers) -> "Stars":
         return Stars(*(column[rows] for column in vars(self).values()))

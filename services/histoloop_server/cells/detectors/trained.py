@@ -1,12 +1,14 @@
 """Finding nuclei with trained weights."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import torch
 
 from histoloop_server.arrays import Pixels
 from histoloop_server.cells.detectors.catalogue import DETECTORS
+from histoloop_server.cells.detectors.fusing import fused
 from histoloop_server.cells.detectors.glass import is_glass
 from histoloop_server.cells.detectors.stars import RAYS, Stars
 from histoloop_server.cores import usable_cores
@@ -24,9 +26,9 @@ class TrainedDetector:
     def __init__(self, recipe: DetectorRecipe, course: DetectorCourse, weights: Arrays) -> None:
         self._recipe, device = recipe.resolved(), torch_device(usable_cores())
         with seeded(course.seed, device):
-            self._network = DETECTORS[recipe.network](self._recipe, course.class_count)
-        load(self._network, weights)
-        self._network.eval().to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+            network = DETECTORS[recipe.network](self._recipe, course.class_count)
+        load(network, weights)
+        self._network = fused(network.eval()).placed(device)
         shapes = (0, 2), (0, RAYS, 2), (0,), (0, course.class_count)
         self._nothing = Stars(*(np.empty(shape, np.float32) for shape in shapes))
 
@@ -42,8 +44,9 @@ class TrainedDetector:
     def _survey(self, picture: Pixels, severities: Sequence[int]) -> tuple[Nuclei, float]:
         stars = self._nothing if is_glass(picture) else self._network.candidates(picture, severities)
         size = np.array(picture.shape[1::-1], np.float32)
-        # A centre that the network puts just beyond the edge is of a nucleus that the edge cuts.
-        stars = stars[(stars.centres < size + 1).all(axis=1)]
+        stars = replace(stars, rings=stars.rings.clip(0, size))
+        # A centre just beyond the edge is of a nucleus that the edge cuts. Any further out is of the padding.
+        stars = stars[((stars.centres < size + 1) & (np.ptp(stars.rings, axis=1) >= 1)).all(axis=1)]
         kept = stars[is_kept := stars.presence >= self._recipe.least_presence]
         invented_or_mistaken = (1 - kept.presence * kept.probabilities.max(axis=1)).sum()
         vertices = RAYS if self._network.knows_outlines else 0
@@ -51,7 +54,7 @@ class TrainedDetector:
             centres=kept.centres.clip(_INSET_PX, size - _INSET_PX),
             classes=kept.probabilities.argmax(axis=1),
             sizes=np.full(len(kept.centres), vertices, np.int64),
-            vertices=kept.rings[:, :vertices].reshape(-1, 2).clip(0, size),
+            vertices=kept.rings[:, :vertices].reshape(-1, 2),
             presence=kept.presence,
             probabilities=kept.probabilities,
         )
