@@ -6,15 +6,17 @@ from typing import Protocol
 
 import grpc
 
-from histoloop.errors import Timeout
+from histoloop.errors import InvalidInput, Timeout
+from histoloop.pictures import MOST_AT_ONCE
 from histoloop.v1 import resources_pb2 as resources
-from histoloop_server.orchestrator import images, messages, projects
+from histoloop_server.orchestrator import images, messages, projects, roots, uploads
 from histoloop_server.orchestrator.access.caller import current
 from histoloop_server.orchestrator.cut import Cut
 from histoloop_server.orchestrator.jobs import records
 from histoloop_server.orchestrator.jobs.runner import Jobs
 from histoloop_server.orchestrator.loop.state import ProjectState, ProjectStates
 from histoloop_server.orchestrator.workspace import Workspace
+from histoloop_server.storage.members import checked_member, packed
 
 Context = grpc.ServicerContext
 
@@ -51,6 +53,12 @@ class Calls:
             project = projects.by_name(connection, request.project)
             return project.cut, images.find(connection, project.id, image_ids)
 
+    def _encoder(self, choice: resources.EncoderChoice) -> resources.Encoder:
+        members = {checked_member(name): uploads.key_of("", sha256) for name, sha256 in choice.files.items()}
+        if not members and choice.name.startswith("/") and not current.get().owns_machine:
+            roots.check_under(f"file://{choice.name}", roots.roots_of(""))
+        return self._workspace.features.prepare_encoder(choice, packed(members) if members else "")
+
     def _job(self, job: records.Job) -> resources.Job:
         with self._database.read() as connection:
             return messages.job(job, projects.by_id(connection, job.project_id).name if job.project_id else "")
@@ -67,6 +75,11 @@ class Calls:
 def once(request_id: str) -> str:
     """A request without an id is never taken for a repeat."""
     return request_id or uuid.uuid4().hex
+
+
+def check_pictures(count: int) -> None:
+    if count > MOST_AT_ONCE:
+        raise InvalidInput(f"{count} pictures were asked for. Ask for {MOST_AT_ONCE} at a time.")
 
 
 def while_wanted(context: Context) -> Callable[[], None]:

@@ -9,7 +9,7 @@ from google.protobuf import json_format
 
 from histoloop.errors import InvalidInput
 from histoloop.v1 import resources_pb2 as pb
-from histoloop.v1.orchestrator_pb2 import CreateProjectRequest
+from histoloop.v1.orchestrator_pb2 import CreateProjectRequest, EmbedRequest
 from histoloop_server.orchestrator.cells.settings import CellSettings, grades_by_name
 from histoloop_server.orchestrator.cut import Cut
 from histoloop_server.orchestrator.images import Image
@@ -44,6 +44,13 @@ def wishes(request: CreateProjectRequest) -> Wishes:
     )
 
 
+def scale(request: CreateProjectRequest | EmbedRequest) -> tuple[int | None, float | None]:
+    return (
+        request.patch_size_px if request.HasField("patch_size_px") else None,
+        request.mpp if request.HasField("mpp") else None,
+    )
+
+
 def generated(patches: Iterable[Generated]) -> list[pb.GeneratedPatch]:
     return [pb.GeneratedPatch(png=each.png, label=each.label) for each in patches]
 
@@ -71,7 +78,7 @@ def project(value: Project) -> pb.Project:
 
 
 def _cell_settings(classes: Sequence[str], value: CellSettings) -> pb.CellSettings:
-    recipe, grades = json.dumps(vars(value.recipe)), grades_by_name(classes, value.grades)
+    recipe, grades = json.dumps(vars(value.recipe)), grades_by_name(classes, value.known_grades(classes))
     return pb.CellSettings(detector_options_json=recipe, strategy=value.strategy, grades=grades)
 
 

@@ -2,6 +2,9 @@
 
 from histoloop.errors import InvalidInput
 
+PAGE = 10_000
+LARGE_PAGE = 100_000
+
 
 def position_of(page_token: str) -> int:
     if page_token and not (page_token.isdecimal() and len(page_token) < 18):
