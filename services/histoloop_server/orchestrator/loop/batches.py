@@ -5,6 +5,8 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
+from typing import TypeVar
 
 import numpy as np
 
@@ -18,13 +20,13 @@ from histoloop_server.orchestrator.leases import Holder
 from histoloop_server.orchestrator.loop import screening
 from histoloop_server.orchestrator.loop.model import Model
 from histoloop_server.orchestrator.loop.round import WorkerRound
-from histoloop_server.orchestrator.loop.scorer import Scorer
 from histoloop_server.orchestrator.loop.snapshot import Snapshot
 from histoloop_server.orchestrator.loop.state import ProjectState, rows_of
 from histoloop_server.orchestrator.patch_id import PatchId
 from histoloop_server.orchestrator.pixels import PixelSource
 from histoloop_server.orchestrator.strategies.strategy import top
 
+Offered = TypeVar("Offered")
 _LARGEST_BATCH = 10_000
 
 
@@ -40,24 +42,16 @@ class ScoredPatch:
 def next_batch(
     state: ProjectState, size: int, holder: Holder, fresh: bool, still_wanted: Callable[[], bool]
 ) -> list[ScoredPatch]:
-    snapshot = _with_work_left(state, still_wanted)
-    check_count(size, len(snapshot.pool) - len(snapshot.answered))
-    if len(snapshot.answered) == len(snapshot.pool):
-        return []
-    model = state.model(snapshot, fresh)
-    with state.locks.offering:
-        # Leases before labels: a patch that is answered in between is then in one or the other.
-        with state.workspace.database.read() as connection:
-            leased = leases.active(connection, state.project_id)
-        snapshot = state.snapshot()
-        with stage("choose batch"):
-            rows = _choose(state, snapshot, model, size, holder, leased)
-        patches = _scored(state, snapshot, model, rows)
-        if patches:
-            with state.workspace.database.write() as connection:
-                leases.grant(connection, state.project_id, [patch.id for patch in patches], holder)
-    keep_pixels(state, snapshot, [patch.id for patch in patches])
-    return patches
+    snapshot = _with_work_left(state, state.snapshot(), still_wanted)
+    return _offer(state, snapshot, size, holder, fresh, partial(_scored, state))
+
+
+def next_unscored(
+    state: ProjectState, snapshot: Snapshot, size: int, holder: Holder, still_wanted: Callable[[], bool]
+) -> list[PatchId]:
+    """From the last model."""
+    snapshot = _with_work_left(state, snapshot, still_wanted)
+    return _offer(state, snapshot, size, holder, False, lambda now, _, rows: _ids(now, rows))
 
 
 def similar(state: ProjectState, patch: PatchId, count: int, fresh: bool, unanswered: bool) -> list[ScoredPatch]:
@@ -88,15 +82,44 @@ def _at_hand(state: ProjectState, snapshot: Snapshot, fresh: bool = True) -> Mod
     return state.model(snapshot, fresh and not snapshot.project.trains_in_jobs)
 
 
-def _with_work_left(state: ProjectState, still_wanted: Callable[[], bool]) -> Snapshot:
+def _with_work_left(state: ProjectState, snapshot: Snapshot, still_wanted: Callable[[], bool]) -> Snapshot:
     """An empty batch means that the pool is used up, so one that is still being filled is waited for."""
-    while True:
+    while snapshot.is_used_up:
         with state.workspace.database.read() as connection:
             filling = jobs.is_running(connection, state.project_id, "add")
-        snapshot = state.snapshot()
-        if len(snapshot.answered) < len(snapshot.pool) or not (filling and still_wanted()):
-            return snapshot
+        if not ((snapshot := state.snapshot()).is_used_up and filling and still_wanted()):
+            break
         time.sleep(0.1)
+    return snapshot
+
+
+def _offer(
+    state: ProjectState,
+    snapshot: Snapshot,
+    size: int,
+    holder: Holder,
+    fresh: bool,
+    describe: Callable[[Snapshot, Model, Integers], list[Offered]],
+) -> list[Offered]:
+    """Nothing is leased if `describe` fails."""
+    check_count(size, len(snapshot.pool) - len(snapshot.answered))
+    if snapshot.is_used_up:
+        return []
+    model = state.model(snapshot, fresh)
+    with state.locks.offering:
+        leased, snapshot = state.leased(), state.snapshot()
+        with stage("choose batch"):
+            rows = _choose(state, snapshot, model, size, holder, leased)
+        offered = describe(snapshot, model, rows)
+        if patches := _ids(snapshot, rows):
+            with state.workspace.database.write() as connection:
+                leases.grant(connection, state.project_id, patches, holder)
+    keep_pixels(state, snapshot, patches)
+    return offered
+
+
+def _ids(snapshot: Snapshot, rows: Integers) -> list[PatchId]:
+    return [snapshot.pool.table.patch_id(row) for row in rows.tolist()]
 
 
 def _choose(
@@ -145,7 +168,7 @@ def _scored(
     state: ProjectState, snapshot: Snapshot, model: Model, rows: Integers, **extra: Floats
 ) -> list[ScoredPatch]:
     table = snapshot.pool.table
-    found = Scorer(state.workspace, snapshot.project, model, state.sight(snapshot.pool, model)).assess(rows)
+    found = state.scorer(snapshot, model).assess(rows)
     scores = found.scores | extra
     return [
         ScoredPatch(

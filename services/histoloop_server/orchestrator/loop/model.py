@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-import numpy as np
 import sqlalchemy as sa
 
 from histoloop_server.arrays import Floats
@@ -55,8 +54,7 @@ class Model:
         return self.last_event >= snapshot.labels.last_event and self.pool_version >= snapshot.pool.version
 
     def artifact_probability(self, workspace: Workspace, points: Points) -> Floats:
-        if not self.has_rejector:
-            return np.zeros(len(points), np.float32)
+        """Only if it has a rejector."""
         return workspace.inference.score(self.key("rejector"), points, 2, ["probabilities"])["probabilities"][:, 1]
 
 

@@ -45,7 +45,11 @@ class Scorer:
     def scores(self, rows: Integers, names: Sequence[str]) -> dict[str, Floats]:
         known = self._scores.setdefault(rows.tobytes(), {})
         if "artifact" in names and "artifact" not in known:
-            known["artifact"] = self.model.artifact_probability(self._workspace, self._sight.points(rows))
+            known["artifact"] = (
+                self.model.artifact_probability(self._workspace, self._sight.points(rows))
+                if self.model.has_rejector
+                else np.zeros(len(rows), np.float32)
+            )
         if missing := [name for name in names if name not in known]:
             known |= self._score(self._sight.points(rows), missing)
         return {name: known[name] for name in names}

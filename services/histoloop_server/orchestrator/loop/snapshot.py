@@ -33,6 +33,10 @@ class Snapshot:
         self.classified: Integers = np.array(list(classes), np.int64)
         self.targets: Integers = np.array(list(classes.values()), np.int64)
 
+    @property
+    def is_used_up(self) -> bool:
+        return len(self.answered) == len(self.pool)
+
     def labels_of(self, split: Split) -> Labels:
         cases, given = self.pools.cases, self.all_labels
         if split == "training" and not cases.splits:

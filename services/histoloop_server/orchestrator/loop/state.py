@@ -13,12 +13,13 @@ from histoloop.errors import InvalidInput, NotFound, Outage
 from histoloop_server.arrays import Floats, Integers
 from histoloop_server.nuclei import Nuclei
 from histoloop_server.observing.stages import stage
-from histoloop_server.orchestrator import labels, projects
+from histoloop_server.orchestrator import labels, leases, projects
 from histoloop_server.orchestrator.loop import model as models
 from histoloop_server.orchestrator.loop.fitting import Fitting
 from histoloop_server.orchestrator.loop.model import Model
 from histoloop_server.orchestrator.loop.pool import Pool, Pools
 from histoloop_server.orchestrator.loop.row_cache import RowCache
+from histoloop_server.orchestrator.loop.scorer import Scorer
 from histoloop_server.orchestrator.loop.sight import Sight, latents
 from histoloop_server.orchestrator.loop.snapshot import Snapshot
 from histoloop_server.orchestrator.patch_id import PatchId
@@ -116,6 +117,14 @@ class ProjectState:
             if self._pools is None or self._pools.whole.version != project.pool_version:
                 self._pools = Pools(connection, project)
             return Snapshot(project, self._pools, labels.read(connection, project.id))
+
+    def leased(self) -> dict[PatchId, leases.Holder]:
+        """Ask before taking a snapshot: a patch that is answered in between is then in one or the other."""
+        with self.workspace.database.read() as connection:
+            return leases.active(connection, self.project_id)
+
+    def scorer(self, snapshot: Snapshot, model: Model) -> Scorer:
+        return Scorer(self.workspace, snapshot.project, model, self.sight(snapshot.pool, model))
 
     def sight(self, pool: Pool, model: Model) -> Sight:
         return self._sight(pool, model.space_key, model.classifier_id)

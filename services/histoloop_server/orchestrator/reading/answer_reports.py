@@ -7,7 +7,7 @@ import numpy as np
 
 from histoloop.answers import UNSURE
 from histoloop_server.arrays import Floats, Integers
-from histoloop_server.orchestrator import labels, leases
+from histoloop_server.orchestrator import labels
 from histoloop_server.orchestrator.access import grants
 from histoloop_server.orchestrator.loop.snapshot import Snapshot
 from histoloop_server.orchestrator.loop.state import ProjectState
@@ -53,8 +53,7 @@ def disputes(state: ProjectState, snapshot: Snapshot) -> "pa.Table":
 
 
 def examples(state: ProjectState, snapshot: Snapshot) -> "pa.Table":
-    with state.workspace.database.read() as connection:
-        found = reads.examples(snapshot.labels, leases.active(connection, state.project_id))
+    found = reads.examples(snapshot.labels, state.leased())
     rows = [(str(patch), snapshot.project.classes[answer]) for patch, answer in found.items()]
     return table_of(rows, dict.fromkeys(("id", "label"), "string"))
 

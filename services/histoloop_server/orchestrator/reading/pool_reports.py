@@ -70,8 +70,7 @@ def embedding_map(state: ProjectState, snapshot: Snapshot) -> "pa.Table":
 
 
 def _scorer(state: ProjectState, snapshot: Snapshot) -> Scorer:
-    model = state.model(snapshot, fresh=False)
-    return Scorer(state.workspace, snapshot.project, model, state.sight(snapshot.pool, model))
+    return state.scorer(snapshot, state.model(snapshot, fresh=False))
 
 
 def _assessed(scorer: Scorer, snapshot: Snapshot, rows: Integers, **more: Floats) -> "pa.Table":

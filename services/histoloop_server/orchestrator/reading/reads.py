@@ -33,16 +33,12 @@ def next_reads(
     if len((snapshot := state.snapshot()).pool):
         state.model(snapshot, fresh=False)
     with state.locks.offering:
-        leased, snapshot = _leases(state), state.snapshot()
-        is_used_up = len(snapshot.answered) == len(snapshot.pool)
-        _grant(
-            state,
-            holder,
-            reads := _checks(snapshot.project, snapshot.labels, is_used_up, leased, holder.annotator, size, rng),
-        )
+        leased, snapshot = state.leased(), state.snapshot()
+        reads = _checks(snapshot.project, snapshot.labels, snapshot.is_used_up, leased, holder.annotator, size, rng)
+        _grant(state, holder, reads)
     if len(reads) < size:
-        new = batches.next_batch(state, size - len(reads), holder, False, still_wanted)
-        reads += [(patch.id, "training") for patch in new]
+        new = batches.next_unscored(state, snapshot, size - len(reads), holder, still_wanted)
+        reads += [(patch, "training") for patch in new]
     return [reads[position] for position in rng.permutation(len(reads))]
 
 
@@ -51,7 +47,7 @@ def next_sampled(state: ProjectState, split: Split, size: int, holder: Holder) -
     batches.check_count(size, size)
     rng = np.random.default_rng()
     with state.locks.offering:
-        leased, snapshot = _leases(state), state.snapshot()
+        leased, snapshot = state.leased(), state.snapshot()
         sample = Sample(state, snapshot, split)
         reads = _checks(snapshot.project, sample.labels, sample.is_used_up, leased, holder.annotator, size, rng)
         checks = len(reads)
@@ -61,12 +57,6 @@ def next_sampled(state: ProjectState, split: Split, size: int, holder: Holder) -
     # The sample's own stay in their order, so that a reader who stops early leaves no gaps in it.
     places = np.concatenate([rng.uniform(0, len(reads), checks), np.arange(len(reads) - checks)])
     return [reads[position] for position in np.argsort(places)]
-
-
-def _leases(state: ProjectState) -> dict[PatchId, Holder]:
-    """Read them before the labels: a patch that is answered in between is then in one or the other."""
-    with state.workspace.database.read() as connection:
-        return leases.active(connection, state.project_id)
 
 
 def _grant(state: ProjectState, holder: Holder, reads: Sequence[tuple[PatchId, Purpose]]) -> None:
