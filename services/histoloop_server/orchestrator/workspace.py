@@ -1,10 +1,8 @@
 """What the orchestrator works with: its database, its store and its workers."""
 
-import threading
 from pathlib import Path
 
 import sqlalchemy as sa
-from cachetools import LRUCache
 
 from histoloop.errors import SetupError
 from histoloop_server import settings
@@ -17,6 +15,7 @@ from histoloop_server.orchestrator.workers.generative import Generative
 from histoloop_server.orchestrator.workers.inference import Inference
 from histoloop_server.orchestrator.workers.outliers import Outliers
 from histoloop_server.patience import patiently
+from histoloop_server.recent import Recent
 from histoloop_server.storage.opening import open_store
 from histoloop_server.storage.scratch import scratch_folder
 from histoloop_server.storage.store import ObjectStore
@@ -30,7 +29,6 @@ class Workspace:
     """
 
     def __init__(self, folder: Path) -> None:
-        self.folder = folder
         self.database, self.store = open_storage(folder)
         patiently(self.database.claim)
         with self.database.read() as connection:
@@ -42,13 +40,11 @@ class Workspace:
         self.cells = Cells(folder, lambda: self.epoch)
         self.workers = (self.features, self.inference, self.outliers, self.generative, self.cells)
         # A network that is trained again each round reads the same patches each round.
-        self.recent_pixels = LRUCache[object, Pixels](_RECENT_PIXEL_BYTES, getsizeof=lambda patch: patch.nbytes)
-        self.recent_lock = threading.Lock()
+        self.recent_pixels = Recent[object, Pixels](_RECENT_PIXEL_BYTES, lambda patch: patch.nbytes)
 
     def forget(self, epoch: str) -> None:
         self.epoch = epoch
-        with self.recent_lock:
-            self.recent_pixels.clear()
+        self.recent_pixels.clear()
         self.store.forget()
         for worker in self.workers:
             worker.process.forget()

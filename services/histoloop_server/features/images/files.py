@@ -4,11 +4,12 @@ import hashlib
 import json
 import os
 import threading
-from collections import OrderedDict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
+
+from cachetools import LRUCache
 
 from histoloop.errors import UnreadableFile
 from histoloop_server.features.images.sources import dicom_series, open_source, tiled
@@ -17,7 +18,7 @@ from histoloop_server.image_file import LARGEST_TILE_PX, ImageFile
 
 MOST_OPEN_SLIDES = 3
 
-_open: OrderedDict[tuple[str, str], Source] = OrderedDict()
+_open = LRUCache[tuple[str, str], Source](MOST_OPEN_SLIDES)
 _opening = threading.Lock()
 
 
@@ -45,9 +46,8 @@ def opened(file: ImageFile) -> Iterator[Source]:
     # Some slides take long to open. One that is dropped from here closes when its last reader lets go of it.
     key = file.id, file.path
     with _opening, _accessing():
-        _open[key] = source = _open.pop(key) if key in _open else open_source(path)
-        if len(_open) > MOST_OPEN_SLIDES:
-            _open.popitem(last=False)
+        if (source := _open.get(key)) is None:
+            source = _open[key] = open_source(path)
     yield source
 
 

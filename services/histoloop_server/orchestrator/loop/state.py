@@ -7,8 +7,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from cachetools import LRUCache
-
 from histoloop.errors import InvalidInput, NotFound, Outage
 from histoloop_server.arrays import Floats, Integers
 from histoloop_server.nuclei import Nuclei
@@ -27,6 +25,7 @@ from histoloop_server.orchestrator.training import networks
 from histoloop_server.orchestrator.training.feed import Feed
 from histoloop_server.orchestrator.training.stretches import Report
 from histoloop_server.orchestrator.workspace import Workspace
+from histoloop_server.recent import Recent
 
 _MOST_OPEN_PROJECTS = 8
 _MOST_PROPOSALS = 512
@@ -44,21 +43,6 @@ class Locks:
     training: threading.Lock = field(default_factory=threading.Lock)
     offering: threading.Lock = field(default_factory=threading.Lock)
     sampling: threading.Lock = field(default_factory=threading.Lock)
-
-
-class Proposals:
-    """The latest, for several threads."""
-
-    def __init__(self) -> None:
-        self._kept, self._lock = LRUCache[tuple[str, PatchId], tuple[Nuclei, float]](_MOST_PROPOSALS), threading.Lock()
-
-    def get(self, key: tuple[str, PatchId]) -> tuple[Nuclei, float] | None:
-        with self._lock:
-            return self._kept.get(key)
-
-    def __setitem__(self, key: tuple[str, PatchId], found: tuple[Nuclei, float]) -> None:
-        with self._lock:
-            self._kept[key] = found
 
 
 class ProjectStates:
@@ -108,7 +92,7 @@ class ProjectState:
         # A stale model's may be in use while the next one's is filled.
         self._sight = lru_cache(2)(self._new_sight)
         # What a detector, by its id, found in a field, and its doubt.
-        self.proposals = Proposals()
+        self.proposals = Recent[tuple[str, PatchId], tuple[Nuclei, float]](_MOST_PROPOSALS)
         self.latents = lru_cache(1)(self._new_latents)
 
     def snapshot(self) -> Snapshot:

@@ -49,13 +49,10 @@ class Feed:
         reading = self._cut.patch_size_px, side_px, scales
         for some in in_runs(rows, side_px, scales):
             keys = [(self.table.patch_id(row), reading) for row in some.tolist()]
-            with self._workspace.recent_lock:
-                found = {key: patch for key in keys if (patch := self._workspace.recent_pixels.get(key)) is not None}
+            found = {key: patch for key in keys if (patch := self._workspace.recent_pixels.get(key)) is not None}
             if missing := [key for key in keys if key not in found]:
-                read = dict(self._read(missing, side_px, scales))
-                found |= read
-                with self._workspace.recent_lock:
-                    self._workspace.recent_pixels.update(read.items())
+                for key, patch in self._read(missing, side_px, scales):
+                    found[key] = self._workspace.recent_pixels[key] = patch
             white = np.full((scales, side_px, side_px, 3), 255, np.uint8)
             yield some, np.stack([found.get(key, white) for key in keys])
 

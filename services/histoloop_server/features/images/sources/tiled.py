@@ -1,8 +1,7 @@
 """What sources that decode their own tiles share: piecing a region together, and one bounded cache."""
 
 import threading
-from collections import OrderedDict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from pathlib import Path
 from typing import Protocol
 
@@ -12,10 +11,13 @@ from PIL import Image
 from histoloop.errors import UnreadableFile
 from histoloop_server.arrays import Pixels
 from histoloop_server.features.images.sources.source import Rectangle, Source
+from histoloop_server.recent import Recent
 
 # Enough for two rows of patches of a striped image that is 100,000 pixels wide.
 _CACHE_BYTES = 320 << 20
 _LARGEST_TILE_PIXELS = 100_000_000
+
+cache = Recent[Hashable, Pixels](_CACHE_BYTES, lambda tile: tile.nbytes)
 
 
 class Level(Protocol):
@@ -47,35 +49,6 @@ class SharedFile:
         self._file.close()
 
 
-class _Cache:
-    def __init__(self) -> None:
-        self._tiles: OrderedDict[Hashable, Pixels] = OrderedDict()
-        self._bytes = 0
-        self._lock = threading.Lock()
-
-    def get(self, key: Hashable, decode: Callable[[int, int], Pixels | None], column: int, row: int) -> Pixels | None:
-        key = key, column, row
-        with self._lock:
-            if key in self._tiles:
-                self._tiles.move_to_end(key)
-                return self._tiles[key]
-        if (tile := decode(column, row)) is not None:
-            with self._lock:
-                if self._tiles.setdefault(key, tile) is tile:
-                    self._bytes += tile.nbytes
-                while self._bytes > _CACHE_BYTES:
-                    self._bytes -= self._tiles.popitem(last=False)[1].nbytes
-        return tile
-
-    def clear(self) -> None:
-        with self._lock:
-            self._tiles.clear()
-            self._bytes = 0
-
-
-cache = _Cache()
-
-
 class TiledSource(Source):
     def __init__(self, levels: Sequence[Level]) -> None:
         """`levels` run from the largest down."""
@@ -95,6 +68,12 @@ class TiledSource(Source):
         fits = abs(self.width / whole - level.width) < 1 and abs(self.height / whole - level.height) < 1
         return whole if fits else ratio
 
+    def _tile(self, level: int, column: int, row: int) -> Pixels | None:
+        key = self._keys[level], column, row
+        if (tile := cache.get(key)) is None and (tile := self._levels[level].tile(column, row)) is not None:
+            cache[key] = tile
+        return tile
+
     def _read(self, level: int, region: Rectangle) -> Image.Image:
         stored = self._levels[level]
         canvas = np.full((region.height, region.width, 3), 255, np.uint8)
@@ -102,7 +81,7 @@ class TiledSource(Source):
         top, bottom = max(region.y, 0), min(region.y + region.height, stored.height)
         for row in range(top // stored.tile_height, -(-bottom // stored.tile_height) if top < bottom else 0):
             for column in range(left // stored.tile_width, -(-right // stored.tile_width) if left < right else 0):
-                if (tile := cache.get(self._keys[level], stored.tile, column, row)) is not None:
+                if (tile := self._tile(level, column, row)) is not None:
                     x, y = column * stored.tile_width, row * stored.tile_height
                     part = tile[max(top - y, 0) : bottom - y, max(left - x, 0) : right - x]
                     x, y = max(x, left) - region.x, max(y, top) - region.y
