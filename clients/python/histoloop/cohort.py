@@ -13,6 +13,7 @@ from histoloop.records import ImageInfo, ImportRecord, ManifestReport
 from histoloop.transport import messages
 from histoloop.transport.connection import Connection, new_id
 from histoloop.transport.messages import PathLike, Paths
+from histoloop.transport.mirroring import mirrored
 from histoloop.transport.uploading import send_sources
 from histoloop.v1 import orchestrator_pb2 as pb
 
@@ -152,7 +153,7 @@ class Cohort:
 
     def imports(self) -> list[ImportRecord]:
         reply = self._connection.call(lambda api: api.ListImports, pb.ListImportsRequest(project=self.name))
-        return [ImportRecord(each.id, each.name, each.labels, each.undone) for each in reply.imports]
+        return [mirrored(ImportRecord, each) for each in reply.imports]
 
     def undo_import(self, import_id: str) -> None:
         """Take back every label of an import. Answers given before it or since stand."""
@@ -188,7 +189,7 @@ class Cohort:
         from histoloop.exchange.manifest import differences
 
         reply = self._connection.call(lambda api: api.CheckManifest, pb.CheckManifestRequest(project=self.name))
-        report = ManifestReport(list(reply.unmatched_rows), list(reply.unmatched_slides), list(reply.outdated_slides))
+        report = mirrored(ManifestReport, reply)
         if text := differences(report):
             warnings.warn(text, InputWarning, stacklevel=3)
         return report

@@ -10,6 +10,8 @@ _SLIDES = (".avs", ".bif", ".btf", ".czi", ".dcm", ".dicom", ".mrxs", ".ndpi", "
 _RARE = (".ims", ".isyntax", ".jp2", ".kfb", ".lif", ".nd2", ".sdpc", ".tf2", ".tf8", ".vms", ".vmu", ".vsi")
 IMAGE_SUFFIXES = frozenset(_PICTURES + _SLIDES + _RARE)
 DICOM_HEAD_BYTES = 132
+# Values of ImageType.
+DICOM_PHOTOGRAPHS = frozenset({"LABEL", "OVERVIEW", "THUMBNAIL"})
 _COMPANION = re.compile(r"(.+?)[ _.-]+(label|macro|overview|thumbnail|thumb|preview|mask)", re.IGNORECASE)
 
 

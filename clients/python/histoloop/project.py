@@ -14,9 +14,9 @@ from histoloop.insight import Insight
 from histoloop.job import PredictJob, TableJob, TrainJob, once_trained, predict
 from histoloop.ledger import Ledger
 from histoloop.model import Model
-from histoloop.patch import Batch, Patch, answers_of, id_of
+from histoloop.patch import Batch, Patch, id_of
 from histoloop.pictures import MOST_AT_ONCE
-from histoloop.readers import Readers
+from histoloop.readers import Readers, submit
 from histoloop.records import HeldOut, ProjectStatus
 from histoloop.study import Study
 from histoloop.transport import messages
@@ -132,16 +132,7 @@ class Project(Cohort):
         Args:
             receipt: Your own name for this call, for `take_back`. A later call with the same one does nothing.
         """
-        with messages.arguments_of("label"):
-            request = pb.SubmitLabelsRequest(
-                request_id=new_id(),
-                project=self.name,
-                answers=answers_of(answers),
-                annotator=self._annotator,
-                suggestion_shown=suggestion_shown,
-                receipt=receipt,
-            )
-        self._connection.call(lambda api: api.SubmitLabels, request)
+        submit(self._connection, self.name, self._annotator, answers, receipt, suggestion_shown=suggestion_shown)
 
     def undo(self, *patches: Patch | str) -> None:
         """Take back your latest answer about each patch. Your answer before that, if any, stands again."""

@@ -66,13 +66,27 @@ class Readers:
 
     def adjudicate(self, answers: Mapping[str, str] | Mapping[Patch, str], *, receipt: str = "") -> None:
         """As `Project.label`, but these answers overrule all earlier ones about their patches."""
-        with messages.arguments_of("adjudicate"):
-            request = pb.SubmitLabelsRequest(
-                request_id=new_id(),
-                project=self._project,
-                answers=answers_of(answers),
-                annotator=self._annotator,
-                receipt=receipt,
-                adjudicates=True,
-            )
-        self._connection.call(lambda api: api.SubmitLabels, request)
+        submit(self._connection, self._project, self._annotator, answers, receipt, adjudicates=True)
+
+
+def submit(
+    connection: Connection,
+    project: str,
+    annotator: str,
+    answers: Mapping[str, str] | Mapping[Patch, str],
+    receipt: str,
+    *,
+    suggestion_shown: bool = False,
+    adjudicates: bool = False,
+) -> None:
+    with messages.arguments_of("adjudicate" if adjudicates else "label"):
+        request = pb.SubmitLabelsRequest(
+            request_id=new_id(),
+            project=project,
+            answers=answers_of(answers),
+            annotator=annotator,
+            suggestion_shown=suggestion_shown,
+            receipt=receipt,
+            adjudicates=adjudicates,
+        )
+    connection.call(lambda api: api.SubmitLabels, request)

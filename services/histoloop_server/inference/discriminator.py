@@ -11,6 +11,7 @@ from histoloop_server.arrays import Floats
 from histoloop_server.class_weights import class_weights
 from histoloop_server.discrimination import Schedule
 from histoloop_server.networks.device import torch_device
+from histoloop_server.networks.training import descend
 
 _HIDDEN = (256, 256, 256)
 
@@ -62,9 +63,7 @@ def discriminate(
         for batch in torch.split(torch.randperm(len(vectors), generator=generator, device=device), schedule.batch_size):
             logits = logits_of(vectors[batch], flat)
             loss = functional.binary_cross_entropy_with_logits(logits, targets[batch], weights[batch])
-            optimiser.zero_grad()
-            torch.autograd.backward(loss)
-            optimiser.step()
+            descend(optimiser, loss)
             total += loss.item() * len(batch)
             right += int(((logits > 0) == targets[batch]).sum())
         if total < lowest:

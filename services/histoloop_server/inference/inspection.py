@@ -1,4 +1,4 @@
-"""Computations that help a person to check the labels and to see the pool."""
+"""Cross-validation, which helps a person to check the labels."""
 
 import numpy as np
 
@@ -19,13 +19,3 @@ def cross_validated(vectors: Floats, targets: Integers, class_count: int) -> Flo
         if len(seen) > 1:
             probabilities[np.ix_(rows, seen)] = laplace.predicted(vectors[folds != fold], positions, vectors[rows])
     return probabilities
-
-
-def laid_out(vectors: Floats) -> Floats:
-    """(rows, 2), from 0 to 1: a t-SNE."""
-    from sklearn.manifold import TSNE
-
-    if min(vectors.shape) < 3 or not np.ptp(vectors, axis=0).any():
-        return np.repeat((np.arange(len(vectors), dtype=np.float32)[:, None] + 0.5) / len(vectors), 2, axis=1)
-    places = TSNE(perplexity=min(30, (len(vectors) - 1) / 3), max_iter=400, random_state=0).fit_transform(vectors)
-    return np.asarray((places - places.min(axis=0)) / np.maximum(np.ptp(places, axis=0), 1e-9), np.float32)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import grpc
 
+from histoloop.layout import laid_out
 from histoloop.transport.tensors import pack, unpack
 from histoloop.v1 import inference_pb2 as pb
 from histoloop.v1 import inference_pb2_grpc as rpc
@@ -14,7 +15,7 @@ from histoloop_server.discrimination import Schedule
 from histoloop_server.inference import slide_model
 from histoloop_server.inference.heads import fit_head
 from histoloop_server.inference.heads.posterior import Posterior, TrainingSet
-from histoloop_server.inference.inspection import cross_validated, laid_out
+from histoloop_server.inference.inspection import cross_validated
 from histoloop_server.recipes import ClassifierRecipe
 from histoloop_server.serving.points import unpack_points
 from histoloop_server.storage.store import ObjectStore

@@ -15,11 +15,11 @@ from pydicom.encaps import itemize_frame
 
 from histoloop.dicomweb.calling import Caller, Declined
 from histoloop.errors import Outage, Unavailable, UnreadableFile
+from histoloop.image_names import DICOM_PHOTOGRAPHS
 
 _BATCH = 256
 _AT_ONCE = 4
 _RAW = "application/octet-stream"
-_PHOTOGRAPHS = {"LABEL", "OVERVIEW", "THUMBNAIL"}
 _ICC_PROFILE = "00282000"
 _MEDIA_TYPES = {
     "image/jpeg": uid.JPEGBaseline8Bit,
@@ -58,7 +58,7 @@ def levels_of(instances: list[Dataset]) -> list[Dataset]:
     volumes = [
         each
         for each in instances
-        if each.get("TotalPixelMatrixColumns") and _PHOTOGRAPHS.isdisjoint(each.get("ImageType") or ())
+        if each.get("TotalPixelMatrixColumns") and DICOM_PHOTOGRAPHS.isdisjoint(each.get("ImageType") or ())
     ]
     return sorted(
         volumes,

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from histoloop.layout import laid_out
 from histoloop.project import Project
 from histoloop.simulation.oracle import Oracle
 
@@ -34,8 +35,6 @@ class PoolMap:
 
 def map_picks(by_name: Mapping[str, Project], oracle: Oracle) -> PoolMap:
     """The projects have the same pool."""
-    from sklearn.manifold import TSNE
-
     projects = list(by_name.values())
     table = projects[0].embed().wait()
     row_of = {patch: row for row, patch in enumerate(table["id"].to_pylist())}
@@ -45,10 +44,7 @@ def map_picks(by_name: Mapping[str, Project], oracle: Oracle) -> PoolMap:
     embeddings = np.stack(table["embedding"].take(rows).to_numpy(zero_copy_only=False))
     embeddings = (embeddings - embeddings.mean(axis=0)) / (embeddings.std(axis=0) + 1e-9)
     places = np.zeros((len(table), 2), np.float32)
-    if len(rows) > 2:
-        places[rows] = TSNE(perplexity=min(30, (len(rows) - 1) / 3), max_iter=400, random_state=0).fit_transform(
-            embeddings
-        )
+    places[rows] = laid_out(embeddings)
     picks = []
     for (name, project), own in zip(by_name.items(), labelled, strict=True):
         first, last = (

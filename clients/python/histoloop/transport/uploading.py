@@ -10,7 +10,7 @@ from pathlib import Path
 from histoloop.dicomweb.pacs import Series
 from histoloop.errors import InvalidInput, NotFound, UnreadableFile
 from histoloop.exchange.extra import needing_files_extra
-from histoloop.listing import Found, Tree
+from histoloop.listing import Found, Tree, onnx_files
 from histoloop.progress import wants_progress
 from histoloop.transport.connection import Connection
 from histoloop.transport.messages import Named
@@ -69,8 +69,7 @@ def send_encoder(connection: Connection, choice: resources.EncoderChoice) -> res
         return choice
     if not (path.is_file() or (path / "config.json").is_file()):
         raise InvalidInput(f"The encoder {path} is neither an ONNX file nor a model's folder with a config.json.")
-    beside = [path, *path.parent.glob(f"{path.stem}*data"), *path.parent.glob("preprocessor_config.json")]
-    files = [each for each in path.iterdir() if each.is_file()] if path.is_dir() else beside
+    files = [each for each in path.iterdir() if each.is_file()] if path.is_dir() else onnx_files(path)
     hashes = _upload_all(connection, "", map(str, files))
     choice.files.update(
         {file.relative_to(path.parent).as_posix(): own for file, own in zip(files, hashes, strict=True)}

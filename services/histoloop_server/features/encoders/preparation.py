@@ -14,6 +14,7 @@ import platformdirs
 from filelock import FileLock
 
 from histoloop.errors import Error, InvalidInput
+from histoloop.listing import onnx_files
 from histoloop_server import settings
 from histoloop_server.features.encoders import texture
 from histoloop_server.features.encoders.bundle import (
@@ -83,8 +84,7 @@ def _local_state(path: Path) -> list[tuple[str, int, int]]:
     """Changes when a local model is saved again."""
     if not path.is_absolute():
         return []
-    beside = [path, *path.parent.glob(f"{path.stem}*data"), *path.parent.glob("preprocessor_config.json")]
-    files = _model_files(path) if path.is_dir() else beside
+    files = _model_files(path) if path.is_dir() else onnx_files(path)
     return [(file.name, file.stat().st_size, file.stat().st_ctime_ns) for file in files]
 
 

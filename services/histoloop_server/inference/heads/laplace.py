@@ -2,6 +2,7 @@
 
 import numpy as np
 from scipy.optimize import minimize
+from scipy.special import softmax
 
 from histoloop_server.arrays import Floats, Integers
 from histoloop_server.class_weights import balancing_weights
@@ -59,7 +60,7 @@ def predicted(vectors: Floats, targets: Integers, queries: Floats) -> Floats:
     """(queries, classes), from the balanced regression alone."""
     start = np.zeros((targets.max() + 1, vectors.shape[1] + 1))
     mean = _most_probable(_with_bias(vectors), targets, balancing_weights(targets), start)
-    return _softmax(mean @ _with_bias(queries).T).T
+    return np.asarray(softmax(mean @ _with_bias(queries).T, axis=0).T)
 
 
 def laplace_noise(inputs: Floats, weights: Floats, mean: Floats, count: int, rng: np.random.Generator) -> Floats:
@@ -68,7 +69,7 @@ def laplace_noise(inputs: Floats, weights: Floats, mean: Floats, count: int, rng
     If b ~ N(0, H) then H⁻¹b ~ N(0, H⁻¹). Conjugate gradients solve for it without forming H, which
     for 40 classes would be 5,000 wide.
     """
-    p = _softmax(mean @ inputs.T)
+    p = softmax(mean @ inputs.T, axis=0)
     weighted = p * weights
 
     def hessian_times(vectors: Floats) -> Floats:
@@ -116,7 +117,7 @@ def _most_probable(inputs: Floats, targets: Integers, weights: Floats, start: Fl
 
 def _confident(inputs: Floats, mean: Floats) -> tuple[Floats, Integers]:
     """The most confident share of each predicted class, with that class."""
-    p = _softmax(mean @ inputs.T)
+    p = softmax(mean @ inputs.T, axis=0)
     guesses, order = p.argmax(axis=0), np.argsort(-p.max(axis=0), kind="stable")
     by_class = [order[guesses[order] == target] for target in range(len(mean))]
     kept = np.concatenate([rows[: int(_CONFIDENT_SHARE * len(rows))] for rows in by_class])
@@ -125,11 +126,6 @@ def _confident(inputs: Floats, mean: Floats) -> tuple[Floats, Integers]:
 
 def _with_bias(vectors: Floats) -> Floats:
     return np.hstack([vectors, np.ones((len(vectors), 1))], dtype=np.float32)
-
-
-def _softmax(logits: Floats) -> Floats:
-    powers = np.exp(logits - logits.max(axis=0))
-    return np.asarray(powers / powers.sum(axis=0))
 
 
 def _times(stack: Floats, matrix: Floats) -> Floats:

@@ -8,6 +8,7 @@ from histoloop_server.class_weights import class_weights
 from histoloop_server.inference.heads.posterior import Network, TrainingSet
 from histoloop_server.networks.bayesian import BayesianHead
 from histoloop_server.networks.device import torch_device
+from histoloop_server.networks.training import descend
 
 _DRAWS = 20
 _BATCH = 128
@@ -29,7 +30,5 @@ def fit(data: TrainingSet, seed: int, kl_weight: float = 1.0) -> Network:
         batch = torch.randperm(len(vectors), generator=generator, device=device)[:_BATCH]
         logits, divergence = head(vectors[batch])
         misfit = (weights[batch] * functional.cross_entropy(logits, targets[batch], reduction="none")).mean()
-        optimiser.zero_grad()
-        torch.autograd.backward(misfit + kl_weight * divergence / data.label_count)
-        optimiser.step()
+        descend(optimiser, misfit + kl_weight * divergence / data.label_count)
     return Network([layer.cpu().numpy() for layer in head.sample(_DRAWS)])

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from histoloop.errors import UnreadableFile
+from histoloop.image_names import DICOM_HEAD_BYTES
 from histoloop_server.features.images.sources.dicom import DicomSource
 from histoloop_server.features.images.sources.picture import PictureSource
 from histoloop_server.features.images.sources.scanner import ScannerSource
@@ -15,7 +16,7 @@ SOURCES: tuple[type[Source], ...] = (DicomSource, TiffSource, ScannerSource, Pic
 
 def open_source(path: Path) -> Source:
     with path.open("rb") as file:
-        head = file.read(132)
+        head = file.read(DICOM_HEAD_BYTES)
     with decoding():
         source = next(filter(None, (kind.try_open(path, head) for kind in SOURCES)), None)
     if source is None:

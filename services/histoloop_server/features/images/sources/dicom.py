@@ -10,6 +10,7 @@ import numpy as np
 import pydicom
 
 from histoloop.errors import UnreadableFile
+from histoloop.image_names import is_dicom_head
 from histoloop_server.arrays import Pixels
 from histoloop_server.features.images.colour import fluorescence
 from histoloop_server.features.images.sources.dicom_frames import Frames
@@ -26,7 +27,7 @@ pydicom.config.settings.reading_validation_mode = pydicom.config.IGNORE
 class DicomSource(TiledSource):
     @classmethod
     def try_open(cls, path: Path, head: bytes) -> Self | None:
-        return cls(path) if head[128:] == b"DICM" else None
+        return cls(path) if is_dicom_head(head) else None
 
     def __init__(self, path: Path) -> None:
         instances = pyramid(path)

@@ -10,9 +10,8 @@ import pydicom
 from pydicom import Dataset
 
 from histoloop.errors import UnreadableFile
-from histoloop.image_names import is_dicom
+from histoloop.image_names import DICOM_PHOTOGRAPHS, is_dicom
 
-_PHOTOGRAPHS = {"LABEL", "OVERVIEW", "THUMBNAIL"}
 _WANTED = (
     "SeriesInstanceUID",
     "ImageType",
@@ -92,7 +91,7 @@ def _instance(path: Path) -> Instance:
     return Instance(
         path,
         str(header.get("SeriesInstanceUID", "")),
-        bool(_PHOTOGRAPHS & set(header.get("ImageType") or ())),
+        bool(DICOM_PHOTOGRAPHS & set(header.get("ImageType") or ())),
         int(header.get("TotalPixelMatrixColumns") or 0),
         int(header.get("TotalPixelMatrixRows") or 0),
         int(header.get("Columns") or 0),
