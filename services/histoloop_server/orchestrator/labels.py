@@ -1,8 +1,8 @@
 """Labels: an append-only log of answers, and what it comes to."""
 
 import time
-from collections import defaultdict
-from collections.abc import Container, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -136,6 +136,13 @@ def request_of(project_id: str, annotator: str, receipt: str) -> str:
 
 def name_of(answer: Answer, project: Project) -> str:
     return project.classes[answer] if isinstance(answer, int) else answer
+
+
+def tally(answers: Iterable[Answer | None], project: Project) -> dict[str, int]:
+    """Of each answer that the project has, by its name."""
+    counts = Counter(answers)
+    possible: list[Answer] = [*range(len(project.classes)), ARTIFACT, UNSURE]
+    return {name_of(answer, project): counts[answer] for answer in possible}
 
 
 def record(

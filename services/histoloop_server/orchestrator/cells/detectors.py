@@ -8,12 +8,11 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from histoloop.errors import AlreadyExists, InvalidInput, NotFound
-from histoloop.names import checked_name
+from histoloop.errors import InvalidInput, NotFound
 from histoloop.v1.training_pb2 import TrainedNetwork
 from histoloop_server.orchestrator.cells.settings import GRADES
 from histoloop_server.orchestrator.database import schema
-from histoloop_server.orchestrator.loop.model import DRAFT
+from histoloop_server.orchestrator.loop.model import check_free_name
 from histoloop_server.storage.store import digest
 
 _table = schema.cell_models
@@ -69,10 +68,7 @@ def by_name(connection: sa.Connection, project_id: str, name: str) -> Detector:
 
 
 def check_name(connection: sa.Connection, project_id: str, name: str) -> None:
-    if checked_name("A model's name", name).casefold().startswith(DRAFT):
-        raise InvalidInput(f"Names that begin with {DRAFT} are those of models that still change. Choose another.")
-    if name.casefold() in (each.name.casefold() for each in every(connection, project_id)):
-        raise AlreadyExists(f"There is already a model {name!r}, and a frozen one never changes. Choose another name.")
+    check_free_name(name, [each.name for each in every(connection, project_id)])
 
 
 def add(connection: sa.Connection, project_id: str, detector: Detector) -> None:

@@ -8,9 +8,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from histoloop.answers import ARTIFACT, UNSURE
 from histoloop.errors import InvalidInput
-from histoloop.model_card import ModelCard, ReaderAgreement, TrainingData
+from histoloop.model_card import ModelCard, TrainingData
 from histoloop.transport.messages import encoder_info
 from histoloop.v1.resources_pb2 import Encoder
 from histoloop.version import __version__
@@ -126,20 +125,19 @@ def _data(workspace: Workspace, snapshot: Snapshot, last_event: int) -> Training
     given = replace(snapshot.labels, live=[event for event in snapshot.labels.live if event.id <= last_event])
     with workspace.database.read() as connection:
         rows = columns.rows_of_images(connection, project.id, image_ids)
-    cases, tally = [snapshot.pools.cases.key(image_id) for image_id in image_ids], Counter(given.agreed.values())
+    cases = [snapshot.pools.cases.key(image_id) for image_id in image_ids]
     sites, scanners = (
         dict(Counter(cell for cell, _ in set(zip(columns.cells(rows, name), cases, strict=True)) if cell))
         for name in ("site", "scanner")
     )
-    answers: list[labels.Answer] = [*range(len(project.classes)), ARTIFACT, UNSURE]
     return TrainingData(
         cases=len(set(cases)),
         images=len(image_ids),
         patches=len(snapshot.pool),
-        labels={labels.name_of(answer, project): tally[answer] for answer in answers},
+        labels=labels.tally(given.agreed.values(), project),
         suggested=sum(event.suggested for event in given.standing.values()),
         sites=sites,
         scanners=scanners,
         readers=dict(Counter(event.author for event in given.standing.values())),
-        agreement=[ReaderAgreement(**vars(each)) for each in agreements(given)],
+        agreement=agreements(given),
     )

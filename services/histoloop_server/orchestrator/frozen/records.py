@@ -7,16 +7,15 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from histoloop.errors import AlreadyExists, InvalidInput, NotFound
+from histoloop.errors import InvalidInput, NotFound
 from histoloop.evaluation import Evaluation
 from histoloop.model_card import ModelCard
-from histoloop.names import checked_name
 from histoloop.reports.rendering import counted
 from histoloop.transport.mirroring import mirrored
 from histoloop.v1 import models_pb2, study_pb2
 from histoloop_server.orchestrator.database import schema
 from histoloop_server.orchestrator.frozen.predictor import Predictor
-from histoloop_server.orchestrator.loop.model import DRAFT
+from histoloop_server.orchestrator.loop.model import check_free_name
 
 
 @dataclass(frozen=True)
@@ -50,10 +49,7 @@ def by_folder(connection: sa.Connection, folder_id: str) -> Frozen | None:
 
 
 def check_name(connection: sa.Connection, project_id: str, name: str) -> None:
-    if checked_name("A model's name", name).casefold().startswith(DRAFT):
-        raise InvalidInput(f"Names that begin with {DRAFT} are those of models that still change. Choose another.")
-    if name.casefold() in map(str.casefold, _names(connection, project_id)):
-        raise AlreadyExists(f"There is already a model {name!r}, and a frozen one never changes. Choose another name.")
+    check_free_name(name, _names(connection, project_id))
 
 
 def add(connection: sa.Connection, frozen: Frozen) -> None:

@@ -1,9 +1,7 @@
 """Takes answers in, and reports on them."""
 
-from collections import Counter
 from collections.abc import Sequence
 
-from histoloop.answers import ARTIFACT, UNSURE
 from histoloop.errors import NotFound
 from histoloop.records import HeldOut, ProjectStatus
 from histoloop_server.observing import stages
@@ -54,16 +52,15 @@ def undo(state: ProjectState, request_id: str, annotator: str, reads: Sequence[t
 
 def status(state: ProjectState, annotator: str) -> ProjectStatus:
     snapshot = state.snapshot()
-    pools, tally = snapshot.pools, Counter(snapshot.labels.agreed.values())
-    own = Counter(event.answer for event in snapshot.all_labels.standing.values() if event.author == annotator)
-    answers: list[labels.Answer] = [*range(len(snapshot.project.classes)), ARTIFACT, UNSURE]
+    pools, agreed = snapshot.pools, snapshot.labels.agreed
+    own = [event.answer for event in snapshot.all_labels.standing.values() if event.author == annotator]
     return ProjectStatus(
         images=len(set(pools.whole.table.image_ids)),
         patches=len(pools.whole),
-        answered=tally.total(),
-        counts={labels.name_of(answer, snapshot.project): tally[answer] for answer in answers},
+        answered=len(agreed),
+        counts=labels.tally(agreed.values(), snapshot.project),
         disputed=list(snapshot.all_labels.agreed.values()).count(None),
-        own_counts={labels.name_of(answer, snapshot.project): own[answer] for answer in answers},
+        own_counts=labels.tally(own, snapshot.project),
         held_out={
             split: HeldOut(
                 len({*map(pools.cases.key, pool.image_ids)}), len(pool), len(snapshot.labels_of(split).agreed)

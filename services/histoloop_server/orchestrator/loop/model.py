@@ -1,10 +1,13 @@
 """A model: a space or a classifier, a head, a rejector, and the vectors that outliers are measured against."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import sqlalchemy as sa
 
+from histoloop.errors import AlreadyExists, InvalidInput
+from histoloop.names import checked_name
 from histoloop_server.arrays import Floats
 from histoloop_server.orchestrator.database import schema
 from histoloop_server.orchestrator.loop.snapshot import Snapshot
@@ -62,6 +65,14 @@ def latest(connection: sa.Connection, project_id: str) -> Model | None:
     query = sa.select(schema.models).filter_by(project_id=project_id).order_by(schema.models.c.number.desc())
     row = connection.execute(query.limit(1)).one_or_none()
     return None if row is None else Model(**row._asdict())
+
+
+def check_free_name(name: str, taken: Iterable[str]) -> None:
+    """For a model that is to be frozen."""
+    if checked_name("A model's name", name).casefold().startswith(DRAFT):
+        raise InvalidInput(f"Names that begin with {DRAFT} are those of models that still change. Choose another.")
+    if name.casefold() in map(str.casefold, taken):
+        raise AlreadyExists(f"There is already a model {name!r}, and a frozen one never changes. Choose another name.")
 
 
 def naming(name: str, model_id: str, rows: int) -> dict[str, "pa.Array"]:

@@ -2,24 +2,15 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import combinations
 
 from histoloop.answers import UNSURE
+from histoloop.model_card import ReaderAgreement
 from histoloop_server.orchestrator.labels import Answer, Labels
 from histoloop_server.orchestrator.patch_id import PatchId
 
 
-@dataclass(frozen=True)
-class Agreement:
-    reader: str
-    other: str
-    patches: int
-    agreement: float
-    kappa: float | None
-
-
-def agreements(labels: Labels) -> list[Agreement]:
+def agreements(labels: Labels) -> list[ReaderAgreement]:
     """Of first answers, as a later one may follow a look at the other's. UNSURE is no opinion."""
     first: dict[PatchId, dict[str, Answer]] = defaultdict(dict)
     pairs: dict[tuple[str, str], list[tuple[Answer, Answer]]] = defaultdict(list)
@@ -33,7 +24,7 @@ def agreements(labels: Labels) -> list[Agreement]:
             pairs[reader, other].append((answers[reader], answers[other]))
     opinions = {names: [pair for pair in own if UNSURE not in pair] for names, own in sorted(pairs.items())}
     return [
-        Agreement(*names, len(own), sum(a == b for a, b in own) / len(own), kappa(own))
+        ReaderAgreement(*names, len(own), sum(a == b for a, b in own) / len(own), kappa(own))
         for names, own in opinions.items()
         if own
     ]
