@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
 
@@ -65,6 +65,13 @@ def latest(connection: sa.Connection, project_id: str) -> Model | None:
     query = sa.select(schema.models).filter_by(project_id=project_id).order_by(schema.models.c.number.desc())
     row = connection.execute(query.limit(1)).one_or_none()
     return None if row is None else Model(**row._asdict())
+
+
+def pinned_by_jobs(project_id: str) -> sa.Select[Any]:
+    """The ids of the models of jobs that are running, or can be resumed."""
+    jobs = schema.jobs.c
+    is_unfinished = (jobs.state != "succeeded") | (jobs.files_failed > 0)
+    return sa.select(jobs.model_id).where(jobs.project_id == project_id, jobs.model_id.is_not(None), is_unfinished)
 
 
 def check_free_name(name: str, taken: Iterable[str]) -> None:

@@ -16,6 +16,7 @@ from histoloop_server.orchestrator.loop import model as models
 from histoloop_server.orchestrator.loop.fitting import Fitting
 from histoloop_server.orchestrator.loop.model import Model
 from histoloop_server.orchestrator.loop.pool import Pool, Pools
+from histoloop_server.orchestrator.loop.pruning import prune
 from histoloop_server.orchestrator.loop.row_cache import RowCache
 from histoloop_server.orchestrator.loop.scorer import Scorer
 from histoloop_server.orchestrator.loop.sight import Sight, latents
@@ -156,6 +157,7 @@ class ProjectState:
             last = self._latest()
             if last and last.knows(snapshot):
                 return last
+            prune(self.workspace, self.project_id)
             snapshot = self.snapshot()
             pool = snapshot.pool
             space_key = f"projects/{self.project_id}/spaces/{pool.bank_id}.safetensors"

@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from histoloop.errors import NotFound
 from histoloop.v1 import training_pb2 as pb
 from histoloop_server.orchestrator.database import schema
+from histoloop_server.orchestrator.loop.model import pinned_by_jobs
 from histoloop_server.orchestrator.workspace import Workspace
 
 Purpose = Literal["classifier", "gan", "autoencoder", "detector"]
@@ -84,11 +85,8 @@ def prune(workspace: Workspace, project_id: str, purpose: Purpose) -> None:
 
     The newest stays, as do those of the last two models and whatever an unfinished job has pinned.
     """
-    models, jobs = schema.models.c, schema.jobs.c
+    models, pinned = schema.models.c, pinned_by_jobs(project_id)
     used = sa.select(models.classifier_id, models.autoencoder_id).filter_by(project_id=project_id)
-    pinned = sa.select(jobs.model_id).where(
-        jobs.project_id == project_id, (jobs.state != "succeeded") | (jobs.files_failed > 0)
-    )
     newest, found = latest(workspace, project_id, purpose), _found(workspace, project_id=project_id, purpose=purpose)
     with workspace.database.write() as connection:
         queries = used.order_by(models.number.desc()).limit(2), used.where(models.id.in_(pinned)), pinned
