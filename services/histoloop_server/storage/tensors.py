@@ -1,7 +1,9 @@
 """Named arrays as safetensors objects."""
 
 import json
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +11,7 @@ import numpy as np
 import safetensors.numpy
 from numpy.typing import NDArray
 
+from histoloop.errors import InvalidInput
 from histoloop_server.arrays import Floats, Integers
 from histoloop_server.storage.store import ObjectStore
 
@@ -22,7 +25,9 @@ def write_arrays(store: ObjectStore, key: str, arrays: Mapping[str, NDArray[Any]
 
 
 def read_arrays(store: ObjectStore, key: str) -> dict[str, NDArray[Any]]:
-    return safetensors.numpy.load(store.read(key))
+    content = store.read(key)
+    with _decoding(key):
+        return safetensors.numpy.load(content)
 
 
 @dataclass(frozen=True)
@@ -76,23 +81,41 @@ class ShardRows:
 
 def mapped_arrays(store: ObjectStore, key: str) -> dict[str, NDArray[Any]]:
     # safetensors itself copies whatever it reads, and a training step wants a little of every shard.
-    content = np.asarray(np.memmap(store.local_path(key), np.uint8, "r"))
-    start = 8 + int.from_bytes(content[:8].tobytes(), "little")
-    return {
-        name: content[start:][slice(*entry["data_offsets"])].view(_DTYPES[entry["dtype"]]).reshape(entry["shape"])
-        for name, entry in json.loads(content[8:start].tobytes()).items()
-    }
+    path = store.local_path(key)
+    # Opening it checks the header against the file's length.
+    with _decoding(key), safetensors.safe_open(path, "numpy"):
+        content = np.asarray(np.memmap(path, np.uint8, "r"))
+        start = 8 + int.from_bytes(content[:8].tobytes(), "little")
+        return {
+            name: content[start:][slice(*entry["data_offsets"])].view(_DTYPES[entry["dtype"]]).reshape(entry["shape"])
+            for name, entry in json.loads(content[8:start].tobytes()).items()
+        }
+
+
+@contextmanager
+def _decoding(key: str) -> Iterator[None]:
+    try:
+        yield
+    except (safetensors.SafetensorError, LookupError, TypeError, ValueError) as error:
+        raise InvalidInput(f"The object {key} is damaged ({error!s:.200}). Restore it from a backup.") from error
 
 
 def _some_rows(store: ObjectStore, key: str, name: str, rows: Integers) -> NDArray[Any]:
     """Of a matrix. Mapping the file would cost several times more, in page faults."""
-    with store.local_path(key).open("rb", buffering=0) as file:
-        header = file.read(int.from_bytes(file.read(8), "little"))
+    with store.local_path(key).open("rb", buffering=0) as file, _decoding(key):
+        size = os.fstat(file.fileno()).st_size
+        header = file.read(min(size, int.from_bytes(file.read(8), "little")))
         entry = json.loads(header)[name]
         start, kind = (
             8 + len(header) + entry["data_offsets"][0],
             np.dtype((_DTYPES[entry["dtype"]], entry["shape"][1:])),
         )
+        first, last = entry["data_offsets"]
+        if not 0 <= first <= last <= size - 8 - len(header) or last - first != entry["shape"][0] * kind.itemsize:
+            raise ValueError("its header does not fit its length")
+        # Beyond the matrix lie the other arrays, which would pass for rows.
+        if rows.max(initial=-1) >= entry["shape"][0]:
+            raise ValueError(f"it has no row {rows.max()}")
         if len(rows) * _SCATTERED > entry["shape"][0]:
             file.seek(start)
             return np.fromfile(file, kind, entry["shape"][0])[rows]

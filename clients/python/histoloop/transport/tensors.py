@@ -1,6 +1,6 @@
 """Arrays to and from `Tensor` messages."""
 
-import math
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -27,6 +27,7 @@ def pack(array: NDArray[Any]) -> pb.Tensor:
 def unpack(tensor: pb.Tensor) -> NDArray[Any]:
     """The array is read-only."""
     data, shape, dtype = tensor.data, tuple(tensor.shape), _DTYPES.get(tensor.dtype)
-    if dtype is None or min(shape, default=0) < 0 or math.prod(shape) * dtype.itemsize != len(data):
-        raise InvalidInput(f"A tensor of type {tensor.dtype} and shape {shape} cannot hold {len(data)} bytes.")
-    return np.frombuffer(data, dtype).reshape(shape)
+    if dtype is not None and min(shape, default=0) >= 0:
+        with suppress(ValueError):
+            return np.frombuffer(data, dtype).reshape(shape)
+    raise InvalidInput(f"A tensor of type {tensor.dtype} and shape {shape!s:.100} cannot hold {len(data)} bytes.")
