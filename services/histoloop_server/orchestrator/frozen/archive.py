@@ -19,6 +19,11 @@ from histoloop_server.orchestrator.workspace import Workspace
 _FORMAT = 1
 _RECORD = "model.json"
 _ENCODER = "encoder/"
+_ENCRYPTED_FLAG = 1
+_DAMAGE = (
+    *(zipfile.BadZipFile, EOFError, NotImplementedError),
+    *(KeyError, TypeError, ValueError, AttributeError, OverflowError, RecursionError, NotFound),
+)
 _DAMAGED = "It is damaged, or is not an archive that Model.save() wrote ({}). Save or copy it again."
 
 
@@ -56,9 +61,7 @@ def _unpacked(workspace: Workspace, path: Path, staging: str) -> Frozen:
     store = workspace.store
     try:
         with zipfile.ZipFile(path) as archive:
-            # So that it cannot unpack to more than its own size.
-            if sum(member.file_size for member in archive.infolist()) > path.stat().st_size:
-                raise ValueError("it has been compressed")
+            _check_stored(archive.infolist(), path.stat().st_size)
             if (record := json.loads(archive.read(_RECORD)))["format"] > _FORMAT:
                 raise InvalidInput("A later histoloop wrote it. Upgrade histoloop.")
             predictor = Predictor.from_record(record["predictor"]).housed(staging.rpartition("/")[2], "unpacked")
@@ -78,9 +81,17 @@ def _unpacked(workspace: Workspace, path: Path, staging: str) -> Frozen:
             raise ValueError("its content does not match its id")
         if (own := workspace.features.adopt_encoder(staging)).id != predictor.project.cut.encoder_id:
             raise ValueError("its encoder is another model's")
-    except (zipfile.BadZipFile, KeyError, TypeError, ValueError, NotFound) as error:
-        raise InvalidInput(_DAMAGED.format(str(error)[:200])) from error
+    except _DAMAGE as error:
+        raise InvalidInput(_DAMAGED.format(str(error)[:200] or "it ends early")) from error
     return Frozen(replace(predictor, project=replace(predictor.project, encoder=messages.encoder_record(own))), card)
+
+
+def _check_stored(members: list[zipfile.ZipInfo], size: int) -> None:
+    """So that it cannot unpack to more than its own size."""
+    if any(member.compress_type != zipfile.ZIP_STORED or member.flag_bits & _ENCRYPTED_FLAG for member in members):
+        raise ValueError("it has been compressed or encrypted")
+    if sum(member.file_size for member in members) > size or not all(0 <= m.header_offset < size for m in members):
+        raise ValueError("its list of files does not fit its size")
 
 
 def _housed(workspace: Workspace, frozen: Frozen, folder_id: str, project_name: str, name: str) -> Frozen:

@@ -1,5 +1,6 @@
 """The public API's messages about frozen models."""
 
+import io
 import threading
 from dataclasses import asdict
 
@@ -74,7 +75,7 @@ class ModelCalls(Calls):
                 store.delete_below(folder)
                 (onnx_file.write if request.format == "onnx" else archive.write)(self._workspace, frozen, key)
         with store.local_path(key).open("rb") as file:
-            file.seek(position_of(position))
+            file.seek(min(position_of(position), file.seek(0, io.SEEK_END)))
             content, end = file.read(BLOCK_BYTES), file.tell()
             return pb.ReadModelFileResponse(content=content, next_page_token=f"{own}-{end}" if file.read(1) else "")
 
