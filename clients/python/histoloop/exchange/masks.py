@@ -1,5 +1,6 @@
 """Masks: pictures of a whole slide, at any scale, whose pixels' values say what lies there."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +14,9 @@ from histoloop.errors import InvalidInput
 SUFFIXES = (".png", ".tif", ".tiff", ".bmp")
 _MOST_PICTURE_PIXELS = 2_000_000_000
 _MOST_TIFF_PIXELS = 10**12
+_MOST_TILE_PIXELS = 100_000_000
+# Deflate packs at most 1,032 bytes into one, and a byte holds at most eight pixels.
+_MOST_PIXELS_PER_BYTE = 10_000
 
 
 @dataclass(frozen=True)
@@ -54,9 +58,13 @@ def read_mask(path: Path, least_px: int) -> Mask:
         raise InvalidInput(f"{path} cannot be read as a mask ({error}). Save it as PNG or TIFF.") from error
     if samples.dtype.kind == "f" and not np.array_equal(samples, np.rint(samples)):
         raise InvalidInput(f"{path} holds fractions. A mask needs a whole number for each class.")
+    if samples.dtype.kind == "c" or not samples.size or max(-float(samples.min()), float(samples.max())) >= 2**31:
+        raise InvalidInput(f"{path} is empty, or its values are too large. Give each class a small whole number.")
     if samples.shape[2] in (2, 4):
         samples = samples[..., :-1] * (samples[..., -1:] != 0)
     is_colour = samples.shape[2] == 3 and samples.dtype == np.uint8
+    if not is_colour and samples[..., 1:].any() and (samples[..., 1:] != samples[..., :1]).any():
+        raise InvalidInput(f"{path} has colours of more than 8 bits. Save it with 8 bits a channel.")
     values = samples @ np.array([1, 1 << 8, 1 << 16], np.int32) if is_colour else samples[..., 0].astype(np.int32)
     return Mask(values, stride, width, height, is_colour)
 
@@ -70,6 +78,8 @@ def _picture(path: Path, least_px: int) -> tuple[NDArray[Any], int, int, int]:
         width, height = picture.size
         if width * height > _MOST_PICTURE_PIXELS:
             raise InvalidInput(f"{path} has over {_MOST_PICTURE_PIXELS:,} pixels. Scale it down, or save it as TIFF.")
+        if width * height > _MOST_PIXELS_PER_BYTE * path.stat().st_size:
+            raise ValueError(f"it is too short for {width} × {height} pixels")
         stride = max(1, max(width, height) // least_px)
         size = -(-width // stride), -(-height // stride)
         return np.atleast_3d(np.asarray(picture.resize(size, Image.Resampling.NEAREST))), stride, width, height
@@ -89,6 +99,16 @@ def _tiff(path: Path, least_px: int) -> tuple[NDArray[Any], int, int, int]:
             raise InvalidInput(
                 f"{path} is JPEG-compressed, which alters a mask's values, or too large. Save it as PNG."
             )
+        # tifffile leaves a tile black if the list of tiles is cut short.
+        if min(len(page.dataoffsets), len(page.databytecounts)) < math.prod(page.chunked):
+            raise ValueError("some of its tiles or strips are missing")
+        if max(map(sum, zip(page.dataoffsets, page.databytecounts, strict=False))) > tiff.filehandle.size:
+            raise ValueError("it is cut short")
+        if (
+            page.compression != tifffile.COMPRESSION.NONE
+            and math.prod(page.chunks) > _MOST_TILE_PIXELS * page.samplesperpixel
+        ):
+            raise ValueError(f"a tile or strip has over {_MOST_TILE_PIXELS:,} pixels")
         is_picture = page.photometric == tifffile.PHOTOMETRIC.RGB and page.samplesperpixel <= 4
         if len(tiff.series[0]) > 1 or (page.samplesperpixel > 1 and not is_picture):
             raise InvalidInput(f"{path} has several channels. A mask needs one, with a whole number for each class.")

@@ -45,8 +45,8 @@ def reading(path: Path) -> Iterator[None]:
     """Makes a reader's stumbling over the file's structure an error that names the file."""
     try:
         yield
-    except (LookupError, TypeError, ValueError, AttributeError, RecursionError, ShapelyError) as error:
-        problem = f"{error} is missing" if isinstance(error, KeyError) else str(error)
+    except (LookupError, TypeError, ValueError, OverflowError, AttributeError, RecursionError, ShapelyError) as error:
+        problem = f"{error} is missing" if isinstance(error, KeyError) else str(error)[:300]
         raise InvalidInput(
             f"{path} does not hold annotations as its format has them: {problem}. Export it again."
         ) from error

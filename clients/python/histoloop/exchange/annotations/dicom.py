@@ -1,6 +1,8 @@
 """DICOM Microscopy Bulk Simple Annotations (ANN), in the pixels of any level or in millimetres on the slide."""
 
 import io
+import struct
+import zlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -16,18 +18,32 @@ from histoloop.records import ImageInfo
 if TYPE_CHECKING:
     from pydicom import Dataset
 
+_UNDEFINED_LENGTH = 0xFFFFFFFF
+
 
 def read(path: Path, measured: Callable[["Dataset", list[Shape]], list[Shape]] = lambda _, found: found) -> Drawing:
     """`measured` may add to a group's shapes what the group says of each."""
     import pydicom
-    from pydicom.errors import InvalidDicomError
+    from pydicom.errors import BytesLengthException, InvalidDicomError
 
+    damage = InvalidDicomError, BytesLengthException, OSError, EOFError, NotImplementedError, struct.error, zlib.error
+    # pydicom decodes a value only when it is asked for.
     try:
-        dataset = pydicom.dcmread(io.BytesIO(read_bytes(path)), stop_before_pixels=True)
-    except (InvalidDicomError, OSError, EOFError) as error:
+        return _drawing(pydicom.dcmread(io.BytesIO(read_bytes(path)), stop_before_pixels=True), path, measured)
+    except damage as error:
         raise InvalidInput(f"{path} is not a whole DICOM file. Copy it again.") from error
+
+
+def _drawing(dataset: "Dataset", path: Path, measured: Callable[["Dataset", list[Shape]], list[Shape]]) -> Drawing:
+    from pydicom.dataelem import RawDataElement
+
     if "AnnotationGroupSequence" not in dataset:
         raise InvalidInput(f"{path} is DICOM, but holds no bulk annotations (ANN). If it is a slide, add it instead.")
+    # pydicom takes a file that ends between two groups for one with fewer.
+    raw = dataset.get_item("AnnotationGroupSequence")
+    if isinstance(raw, RawDataElement) and len(raw.value or b"") < raw.length < _UNDEFINED_LENGTH:
+        raise EOFError
+    frame_of_reference = str(dataset.get("FrameOfReferenceUID", ""))
     in_pixels = dataset.AnnotationCoordinateType == "2D"
     if in_pixels and dataset.get("PixelOriginInterpretation") == "FRAME":
         raise InvalidInput(f"{path} is measured within one frame. Export it for the whole image (VOLUME).")
@@ -42,7 +58,7 @@ def read(path: Path, measured: Callable[["Dataset", list[Shape]], list[Shape]] =
 
     def frame(image: ImageInfo) -> Affine:
         if not in_pixels:
-            return _from_millimetres(image, str(dataset.get("FrameOfReferenceUID", "")))
+            return _from_millimetres(image, frame_of_reference)
         factor = next(filter(None, map(image.dicom.get("downsamples", {}).get, uids)), None)
         if factor is None and image.dicom:
             raise InvalidInput(
@@ -64,7 +80,9 @@ def _geometries(group: "Dataset", axes: int) -> list[BaseGeometry]:
     if kind == "ELLIPSE":
         return [ellipse((a + b) / 2, (b - a) / 2, (d - c) / 2) for a, b, c, d in vertices.reshape(-1, 4, 2)]
     # The list counts values, not points, and from one.
-    starts = (np.frombuffer(group.LongPrimitivePointIndexList, "<u4") - 1) // axes
+    starts, spare = np.divmod(np.frombuffer(group.LongPrimitivePointIndexList, "<u4").astype(int) - 1, axes)
+    if starts[0] or spare.any() or (np.diff(starts, append=len(vertices)) <= 0).any():
+        raise ValueError("LongPrimitivePointIndexList does not give each outline's first value, in order")
     return [{"POLYGON": outline, "POLYLINE": line}[kind](part) for part in np.split(vertices, starts[1:])]
 
 

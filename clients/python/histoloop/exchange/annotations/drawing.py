@@ -1,5 +1,6 @@
 """What every kind of annotation file comes to: named shapes in some frame of coordinates."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
@@ -15,6 +16,7 @@ from histoloop.records import ImageInfo
 # x' = a·x + b·y + e and y' = c·x + d·y + f, as (a, b, c, d, e, f).
 Affine = Sequence[float]
 RULERS = "rulers and arrows were left out"
+_MOST_MASK_EDGES = 500_000
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,8 @@ class Drawing:
 
 def shapes(names: Iterable[object], geometries: Iterable[BaseGeometry], annotator: str = "") -> list[Shape]:
     cleaned = tuple(dict.fromkeys(filter(None, (str(name).strip() for name in names if name is not None))))
+    if re.search("[\ud800-\udfff]", "".join([*cleaned, annotator])):
+        raise ValueError("a name holds half of a character")
     return [Shape(cleaned, geometry, annotator) for geometry in geometries if not geometry.is_empty]
 
 
@@ -91,13 +95,23 @@ def outline(given: ArrayLike, holes: Iterable[ArrayLike] = ()) -> BaseGeometry:
 
 
 def traced(mask: ArrayLike, left: float = 0, top: float = 0) -> BaseGeometry:
-    """The union of each row's runs of set pixels."""
-    rows, edges = np.nonzero(np.diff(np.asarray(mask, bool), axis=1, prepend=False, append=False))
-    return shapely.union_all(shapely.box(left + edges[::2], top + rows[::2], left + edges[1::2], top + rows[::2] + 1))
+    """The set pixels. Joining their edges is quick even if they are speckled, which a union of boxes is not."""
+    pixels = np.asarray(mask, bool)
+    if not len(rows := np.flatnonzero(pixels.any(axis=1))):
+        return shapely.Polygon()
+    pixels, corner = pixels[rows[0] : rows[-1] + 1].T, coordinates([(left, top + rows[0])])
+    changes = [np.diff(pixels, axis=axis, prepend=False, append=False) for axis in (0, 1)]
+    if sum(map(np.count_nonzero, changes)) > _MOST_MASK_EDGES:
+        raise ValueError(f"a mask's outline is over {_MOST_MASK_EDGES:,} pixels long")
+    edges = [np.argwhere(each)[:, None] + [(0, 0), step] for each, step in zip(changes, [(0, 1), (1, 0)], strict=True)]
+    faces = shapely.get_parts(shapely.polygonize(np.asarray(shapely.linestrings(np.concatenate(edges)))))
+    x, y = shapely.get_coordinates(shapely.point_on_surface(faces)).astype(int).T
+    found = faces[pixels[x, y]]
+    return shapely.transform(found[0] if len(found) == 1 else shapely.MultiPolygon(list(found)), lambda xy: xy + corner)
 
 
 def rectangle(corners: ArrayLike) -> BaseGeometry:
-    return shapely.MultiPoint(coordinates(corners)).envelope
+    return outline(shapely.get_coordinates(shapely.MultiPoint(coordinates(corners)).envelope))
 
 
 def ellipse(centre: ArrayLike, axis: ArrayLike, other_axis: ArrayLike) -> BaseGeometry:

@@ -39,6 +39,9 @@ def picture(root: Any) -> tuple[str, int, int]:
 
 
 def on_picture(found: Sequence[Shape], path: str, width: int, height: int) -> Drawing:
+    if not (0 <= width < 1e9 and 0 <= height < 1e9):
+        raise ValueError("the picture's width or height is not a usable number")
+
     def frame(image: ImageInfo) -> Affine:
         if not (width and height):
             return 1, 0, 0, 1, 0, 0
@@ -68,6 +71,9 @@ def geometries(shape: Any) -> list[BaseGeometry]:
     if kind in ("point", "points"):
         return points(vertices)
     if kind == "mask":
-        mask = Image.open(io.BytesIO(base64.b64decode(shape["mask"])), formats=["PNG"]).convert("L")
+        try:
+            mask = Image.open(io.BytesIO(base64.b64decode(shape["mask"])), formats=["PNG"]).convert("L")
+        except (OSError, SyntaxError, Image.DecompressionBombError) as error:
+            raise ValueError("a shape's mask is not a whole PNG of a usable size") from error
         return [traced(np.asarray(mask) != 0, *vertices.min(axis=0))]
     raise ValueError(f"{kind!r} is not a kind of shape")
