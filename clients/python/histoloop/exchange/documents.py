@@ -10,6 +10,7 @@ from histoloop.errors import InvalidInput
 
 LARGEST_FILE_BYTES = 1 << 30
 DEEPEST_XML = 100
+MOST_TABLE_CELLS = 50_000_000
 
 
 def check_readable(path: Path) -> None:
@@ -18,8 +19,19 @@ def check_readable(path: Path) -> None:
         path.open("rb").close()
     except OSError as error:
         raise InvalidInput(f"{path} cannot be read ({error.strerror}). Check the path.") from error
+    except ValueError as error:
+        raise InvalidInput(f"{str(path)!r} is not a possible path ({error}). Check it.") from error
     if size > LARGEST_FILE_BYTES:
         raise InvalidInput(f"{path} is larger than 1 GiB, the most that is read. Split it.")
+
+
+def check_table_size(path: Path, rows: int, columns: int) -> None:
+    """A small file can stand for any number of empty or equal cells."""
+    if rows * columns > MOST_TABLE_CELLS:
+        raise InvalidInput(
+            f"{path} has {rows:,} rows of {columns:,} columns, and at most {MOST_TABLE_CELLS:,} cells are read. "
+            "Remove the columns that are not needed, or split it."
+        )
 
 
 def read_bytes(path: Path) -> bytes:

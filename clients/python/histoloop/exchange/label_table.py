@@ -32,6 +32,8 @@ def place_of(row: Row, image: ImageInfo) -> shapely.Polygon | shapely.Point:
             )
         return shapely.box(0, 0, image.width, image.height)
     x, y, size = row.number("x"), row.number("y"), row.number("size") if row["size"] else 0
+    if size < 0:
+        raise row.error(f"size is {row['size']}. Give the square's side in pixels, or leave it empty for a point.")
     if size == max(image.patch_width, image.patch_height):
         return shapely.box(x, y, x + image.patch_width, y + image.patch_height)
     return shapely.box(x, y, x + size, y + size) if size > 0 else shapely.Point(x, y)

@@ -3,13 +3,15 @@
 import csv
 import io
 import itertools
+import math
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from histoloop.errors import InvalidInput
-from histoloop.exchange.documents import read_bytes
+from histoloop.exchange.documents import check_table_size, read_bytes
 from histoloop.exchange.table_writer import FORMULA
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".parquet", ".xlsx", ".xlsm", ".xls", ".ods")
@@ -28,8 +30,9 @@ SLIDE_HEADINGS = (
 )
 _SEPARATORS = ",;\t|"
 _MOST_TITLE_ROWS = 50
-_NUMBER = re.compile(r"[+-]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][+-]?[0-9]{1,2})?")
-_UNIT = re.compile(r"\s*([uµμ]m(/px|/pixel)?|px)$", re.IGNORECASE)
+_LONGEST_PROBLEM = 600
+_NUMBER = re.compile(r"[+-]?([0-9]{1,100}([.,][0-9]*)?|[.,][0-9]+)([eE][+-]?[0-9]{1,2})?")
+_UNIT = re.compile(r"([uµμ]m(/px|/pixel)?|px)$", re.IGNORECASE)
 _THOUSANDS_OR_DECIMALS = re.compile(r"[1-9][0-9]{0,2}[.,][0-9]{3}")
 
 Lines = Iterator[tuple[int, list[str]]]
@@ -48,7 +51,7 @@ class Row:
 
     def number(self, column: str, *, small: bool = False) -> float:
         """With `small` it is known to have no thousands set off, so a mark in it can only be a decimal one."""
-        text = _UNIT.sub("", self[column])
+        text = _UNIT.sub("", self[column]).rstrip()
         if not small and _THOUSANDS_OR_DECIMALS.fullmatch(text):
             raise self.error(f"{column} is {text!r}, whose mark may set off thousands or decimals. Write it plainly.")
         if not _NUMBER.fullmatch(text):
@@ -56,6 +59,8 @@ class Row:
         return float(text.replace(",", "."))
 
     def error(self, problem: str) -> InvalidInput:
+        if len(problem) > _LONGEST_PROBLEM:
+            problem = f"{problem[: _LONGEST_PROBLEM // 2]}…{problem[-_LONGEST_PROBLEM // 2 :]}"
         return InvalidInput(f"{self.path}, line {self.line}: {problem}")
 
 
@@ -93,9 +98,12 @@ def read_table(path: Path, columns: Mapping[str, Collection[str]], required: Col
         )
     _, line, cells, lines = best
     headings = _headings(cells, ours)
-    if twice := sorted({heading for heading in headings if heading and headings.count(heading) > 1}):
+    if twice := sorted(heading for heading, count in Counter(headings).items() if heading and count > 1):
         raise Row(path, line, {}).error(f"two columns are headed {twice[0]!r}. Rename or remove one.")
-    return [_row(path, *found, headings) for found in lines if any(found[1]) and found[1] != cells]
+    filled = [found for found in lines if any(found[1]) and found[1] != cells]
+    named = {heading: position for position, heading in enumerate(headings) if heading}
+    check_table_size(path, len(filled), len(named))
+    return [_row(path, *found, named, len(headings)) for found in filled]
 
 
 def _fill(top: list[tuple[int, list[str]]], lines: Lines) -> InvalidInput | None:
@@ -123,11 +131,9 @@ def _headings(cells: Sequence[str], ours: Mapping[str, str]) -> list[str]:
     return [ours[key] if key in taken.values() else cell for cell, key in zip(cells, folded, strict=True)]
 
 
-def _row(path: Path, line: int, cells: Sequence[str], headings: Sequence[str]) -> Row:
-    row = Row(
-        path, line, {heading: cell for heading, cell in itertools.zip_longest(headings, cells, fillvalue="") if heading}
-    )
-    if any(cells[len(headings) :]):
+def _row(path: Path, line: int, cells: Sequence[str], positions: Mapping[str, int], width: int) -> Row:
+    row = Row(path, line, {heading: cells[at] if at < len(cells) else "" for heading, at in positions.items()})
+    if any(cells[width:]):
         raise row.error("it has more cells than there are headings. Put quotes round a cell that holds the separator.")
     return row
 
@@ -138,7 +144,7 @@ def _readings(path: Path) -> Iterator[Lines]:
     if path.suffix.lower() == ".parquet":
         yield _parquet(path, content)
         return
-    if content.startswith(b"PK") or path.suffix.lower() in (".xls", ".ods"):
+    if content.startswith(b"PK\3\4") or path.suffix.lower() in (".xls", ".ods"):
         from histoloop.exchange.workbook import sheets
 
         yield from sheets(path, content)
@@ -169,12 +175,23 @@ def _parquet(path: Path, content: bytes) -> Lines:
     import pyarrow.parquet as pq
 
     try:
-        table = pq.ParquetFile(pa.BufferReader(content)).read()
-    except (pa.ArrowException, OSError) as error:
-        raise InvalidInput(f"{path} is not a whole Parquet file ({error}). Save it again.") from error
-    yield 0, table.column_names
-    for line, values in enumerate(zip(*table.to_pydict().values(), strict=True), 1):
-        yield line, ["" if value is None else str(value) for value in values]
+        file = pq.ParquetFile(pa.BufferReader(content))
+        check_table_size(path, file.metadata.num_rows, file.metadata.num_columns)
+        table = file.read()
+        headings, columns = table.column_names, [[*map(_as_text, column.to_pylist())] for column in table.columns]
+    except (pa.ArrowException, OSError, ValueError, OverflowError) as error:
+        raise InvalidInput(f"{path} is not a whole Parquet file ({error!s:.300}). Save it again.") from error
+    yield 0, headings
+    yield from enumerate(map(list, zip(*columns, strict=True)), 1)
+
+
+def _as_text(value: object) -> str:
+    # pandas keeps whole numbers as floats once one of them is missing.
+    if isinstance(value, float) and (value.is_integer() or math.isnan(value)):
+        return "" if math.isnan(value) else str(int(value))
+    if isinstance(value, bytes):
+        value = value.decode(errors="backslashreplace")
+    return "" if value is None else str(value).strip()
 
 
 def _folded(heading: str) -> str:
