@@ -48,7 +48,7 @@ def acknowledge(content: bytes, error: Exception | None = None, unread: Sequence
     if text:
         coded = (str(cause.value), cause.name.replace("_", " ").capitalize()) if error else ("0", "Message accepted")
         reply += segment("ERR", {3: (*coded, "HL70357"), 4: "E" if error else "I", 8: text}, 2048)
-    return reply.encode("latin-1")
+    return reply.encode(header.codec, "replace")
 
 
 def confirm(reply: bytes, control_id: str, peer: str) -> None:

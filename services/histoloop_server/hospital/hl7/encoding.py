@@ -5,9 +5,11 @@ The libraries' parsers drop segments that they do not expect, and decode escapes
 
 import codecs
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from enum import IntEnum
+from functools import cached_property
 
 from histoloop.errors import InvalidInput
 
@@ -20,6 +22,8 @@ CHARSETS = {
     "KS X 1001": "euc-kr",
     "BIG-5": "big5",
 } | {f"{prefix}{part}": f"iso8859-{part}" for part in (*range(1, 10), 15) for prefix in ("8859/", "ISO-8859-")}
+# In these, the second byte of a character may be that of a delimiter.
+_OVERLAPPING = ("BIG-5", "GB 18030-2000")
 _DELIMITERS, _LETTERS = "|^~\\&", "FSRET"
 _ESCAPES = {code: f"\\X{code:02X}\\" for code in (*range(32), 127)} | {
     ord(delimiter): f"\\{letter}\\" for delimiter, letter in zip(_DELIMITERS, _LETTERS, strict=True)
@@ -63,6 +67,16 @@ class Segment:
         return self.fields[0]
 
     def repetitions(self, number: int) -> list[Repetition]:
+        """Kept, since each of a message's orders asks for the patient's fields."""
+        if number not in self._split_fields:
+            self._split_fields[number] = self._split(number)
+        return self._split_fields[number]
+
+    @cached_property
+    def _split_fields(self) -> dict[int, list[Repetition]]:
+        return {}
+
+    def _split(self, number: int) -> list[Repetition]:
         _, component, repetition, _, subcomponent = tuple(self.delimiters)
         field = self.fields[number] if number < len(self.fields) else ""
         return [
@@ -77,6 +91,8 @@ class Segment:
         return tuple(map(tuple, self.repetitions(number)[0]))
 
     def _plain(self, leaf: str) -> str:
+        if self.delimiters[3] not in leaf:
+            return "" if leaf == '""' else leaf.strip(" ")
         mark = re.escape(self.delimiters[3])
         known = dict(zip(_LETTERS, self.delimiters, strict=True)) | {".br": "\n", "H": "", "N": ""}
 
@@ -85,7 +101,7 @@ class Segment:
                 return bytes.fromhex(found[1][1:]).decode(self.codec, "replace").replace("\0", "\ufffd")
             return known.get(found[1], found[0])
 
-        return "" if leaf == '""' else re.sub(f"{mark}([^{mark}]*){mark}", unescape, leaf.strip(" "))
+        return re.sub(f"{mark}([^{mark}]*){mark}", unescape, leaf.strip(" "))
 
 
 def at(repetition: Repetition, component: int, subcomponent: int = 1) -> str:
@@ -112,8 +128,14 @@ def read(text: str, codec: str) -> list[Segment]:
 
 
 def read_header(content: bytes) -> Segment:
-    """As Latin-1, which keeps every byte whatever the character set."""
+    """As Latin-1, which keeps every byte, unless that would cut the declared character set's characters in two."""
     first = re.split(b"[\r\n]", content.removeprefix(codecs.BOM_UTF8).lstrip(), maxsplit=1)[0]
+    for charset in _OVERLAPPING:
+        if charset.encode() in first.upper():
+            with suppress(UnicodeError):
+                header = read(first.decode(CHARSETS[charset]), CHARSETS[charset])[0]
+                if header.text(18).upper() == charset:
+                    return header
     return read(first.decode("latin-1"), "latin-1")[0]
 
 

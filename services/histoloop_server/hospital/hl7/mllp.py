@@ -47,7 +47,8 @@ class _Frames:
                 raise _BadFrame(f"The message has over {MOST_BYTES} bytes. Leave out attachments.", content)
             if end:
                 self._buffer = rest
-                return content
+                # A sender that gave up on a message begins the next without ending it.
+                return content[content.rfind(_START + b"MSH|^~") + 1 :]
             if self._buffer and deadline is None:
                 deadline = time.monotonic() + timeout_s
             if deadline is not None and time.monotonic() >= deadline:

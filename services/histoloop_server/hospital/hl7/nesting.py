@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from histoloop_server.hospital.hl7.encoding import Rejection, Segment
 
 CANCELLING = ("CA", "OC", "CR", "DC", "OD", "DR", "RP", "RU")
-_MOST_PAIRS = 2000
+MOST_PAIRS = 2000
 
 
 @dataclass
@@ -37,8 +37,8 @@ def nest(segments: Sequence[Segment], is_specimen_first: bool) -> list[tuple[Seg
         current.segments.append(each)
     if not orders:
         raise Rejection("The message has no order. Send an ORC for each, with NW or CA in ORC-1.")
-    if sum(len(each.containers) or 1 for order in orders for each in order.specimens or [order]) > _MOST_PAIRS:
-        raise Rejection(f"The message has over {_MOST_PAIRS} pairs of an order and a container. Split it.")
+    if sum(len(each.containers) or 1 for order in orders for each in order.specimens or [order]) > MOST_PAIRS:
+        raise Rejection(f"The message has over {MOST_PAIRS} pairs of an order and a container. Split it.")
     return [
         (
             order.segments[0],

@@ -17,7 +17,7 @@ from histoloop_server.hospital.hl7.encoding import (
     escape,
     read,
 )
-from histoloop_server.hospital.hl7.nesting import CANCELLING, nest
+from histoloop_server.hospital.hl7.nesting import CANCELLING, MOST_PAIRS, nest
 from histoloop_server.hospital.hl7.places import Identifier, Place
 from histoloop_server.hospital.records import Action, Order
 
@@ -28,6 +28,8 @@ MOST_SEGMENTS = 5000
 _ORDERING = ("NW", "XO", "XX", "SC", "SN", "RO", "PA", "CH")
 _ACTIONS: dict[str, Action] = {"XO": "change", "XX": "change", "RO": "change", "SC": "status"}
 _OPTIONAL = ("block", "accession", "test", "stain")
+_REQUESTS_NUMBER = Place("OBR-2")
+_LONGEST_NAME = 1000
 
 
 @dataclass(frozen=True)
@@ -112,6 +114,8 @@ def parse(content: bytes, fields: Fields) -> Message:
 class _Reader:
     fields: Fields
     used: set[Segment]
+    pairs: int = 0
+    identifiers: dict[tuple[Place, Segment], Identifier] = field(default_factory=dict)
 
     def orders(self, orc: Segment, scopes: list[list[Segment]]) -> list[Order]:
         self.used.add(orc)
@@ -120,8 +124,15 @@ class _Reader:
             raise Rejection(f"The order control in ORC-1 is not supported. {advice}", Cause.TABLE_VALUE_NOT_FOUND)
         is_cancelled = orc.text(1) in CANCELLING or orc.text(5) in ("CA", "DC")
         scope_of = {each: scope for scope in scopes for each in self.fields.places["slide"].among(scope)}
+        self.pairs += len(scope_of) or 1
+        if self.pairs > MOST_PAIRS:
+            raise Rejection(f"The message has over {MOST_PAIRS} pairs of an order and a slide. Split it.")
         found = [[each, *scope] for each, scope in scope_of.items()] or scopes[:1]
         orders = [self._order(scope, is_cancelled) for scope in found]
+        # Each order is stored with a copy of them.
+        if any(len(o.family_name + o.given_name + o.sex + o.test_name) > _LONGEST_NAME for o in orders):
+            where = "The patient's name and sex (PID-5, PID-8) and the test's name"
+            raise Rejection(f"{where} have over {_LONGEST_NAME} characters. Shorten them.", Cause.DATA_TYPE_ERROR)
         if is_cancelled:
             # A specimen with no slide must not widen the cancellation of some slides to the whole order.
             orders = [each for each in orders if each.slide] or orders
@@ -131,7 +142,7 @@ class _Reader:
     def _order(self, scope: list[Segment], is_cancelled: bool) -> Order:
         found = {name: self._find(name, scope) for name in ("slide", "patient", "number", *_OPTIONAL)}
         if not found["number"].value and self.fields.number == "ORC-2":
-            found["number"] = self._read(Place("OBR-2"), scope)
+            found["number"] = self._read(_REQUESTS_NUMBER, scope)
         for name in ("number",) if is_cancelled else ("slide", "patient", "number"):
             if not found[name].value:
                 raise Rejection(
@@ -169,7 +180,9 @@ class _Reader:
 
     def _read(self, place: Place, scope: list[Segment]) -> Identifier:
         for nearest in place.among(scope)[:1]:
-            if (found := place.read(nearest)).value:
+            if (place, nearest) not in self.identifiers:
+                self.identifiers[place, nearest] = place.read(nearest)
+            if (found := self.identifiers[place, nearest]).value:
                 self.used.add(nearest)
                 return found
         return Identifier()

@@ -34,13 +34,14 @@ class Place:
         self._type = _data_type(f"{self.segment}_{self._number}")
 
     def among(self, segments: Iterable[Segment]) -> list[Segment]:
-        return [each for each in segments if each.name == self.segment and self._code in (None, each.text(3))]
+        named = [each for each in segments if each.name == self.segment]
+        return named if self._code is None else [each for each in named if each.text(3) == self._code]
 
     def read(self, segment: Segment) -> Identifier:
         kind = segment.text(2) if self._type == "varies" else self._type
         repetitions = segment.repetitions(self._number)
         if kind == "CX":
-            repetitions.sort(key=lambda each: _RANKS.get(at(each, 5), 2))
+            repetitions = sorted(repetitions, key=lambda each: _RANKS.get(at(each, 5), 2))
         found = (self._identifier(each, kind) for each in repetitions)
         return next((each for each in found if each.value), Identifier())
 
