@@ -11,6 +11,7 @@ from histoloop.exchange.annotations.drawing import Drawing, Shape, coordinates, 
 from histoloop.exchange.nuclei.readers.picture import drawing, score_of
 
 _LARGEST_MASK_PIXELS = 1 << 28
+_MOST_RUN_BITS = 65
 
 
 def read(root: Any) -> list[Drawing]:
@@ -53,12 +54,12 @@ def _decoded(counts: str | list[int], height: int, width: int) -> BaseGeometry:
     runs = _expanded(counts) if isinstance(counts, str) else list(counts)
     if min(runs, default=0) < 0 or sum(runs) != height * width or height * width >= 1 << 62:
         raise ValueError("a mask's runs do not add up to its size")
-    if len(runs) < 2:
+    if not any(runs[1::2]):
         return shapely.Polygon()
     # Only the columns that it lies in are unpacked.
     left, runs[0] = divmod(runs[0], height)
     runs = runs[: len(runs) // 2 * 2]
-    if sum(runs) > _LARGEST_MASK_PIXELS:
+    if not 0 < height <= _LARGEST_MASK_PIXELS or sum(runs) > _LARGEST_MASK_PIXELS:
         raise ValueError("a mask is far larger than a nucleus")
     pixels = np.repeat(np.arange(len(runs)) % 2 == 1, runs)
     columns = np.pad(pixels, (0, -len(pixels) % height)).reshape(-1, height)
@@ -70,6 +71,8 @@ def _expanded(text: str) -> list[int]:
     runs, value, shift = list[int](), 0, 0
     for code in (ord(character) - 48 for character in text):
         value, shift = value | (code & 0x1F) << shift, shift + 5
+        if shift > _MOST_RUN_BITS:
+            raise ValueError("a mask's run is longer than any picture")
         if not code & 0x20:
             runs.append(value - (1 << shift if code & 0x10 else 0) + (runs[-2] if len(runs) > 2 else 0))
             value, shift = 0, 0

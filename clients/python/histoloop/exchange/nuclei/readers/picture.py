@@ -16,7 +16,7 @@ from histoloop.records import ImageInfo
 def drawing(found: Sequence[Shape], marks: Mapping[str, Any], path: str, width: int, height: int) -> Drawing:
     plain = on_picture(found, path, width, height)
     field_id = marks.get(FIELD_KEY, "")
-    hints = [each for each in (marks.get(IMAGE_KEY), image_id_of(field_id), path, *plain.slide_hints) if each]
+    hints = [str(each) for each in (marks.get(IMAGE_KEY), image_id_of(field_id), path, *plain.slide_hints) if each]
     if not field_id:
         return Drawing(found, plain.frame, hints)
     if min(width, height) < 1:
