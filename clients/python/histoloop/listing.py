@@ -121,11 +121,6 @@ class Tree:
         return False
 
 
-def onnx_files(model: Path) -> list[Path]:
-    """An ONNX file, and the weights and preprocessing that lie beside it."""
-    return [model, *model.parent.glob(f"{model.stem}*data"), *model.parent.glob("preprocessor_config.json")]
-
-
 def file_name(path: str) -> str:
     """Of a path from any kind of machine, or of a URI."""
     return re.split(r"[/\\]" if re.match(r"[A-Za-z]:\\|\\\\", path) else "/", path)[-1]

@@ -8,9 +8,10 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from histoloop.dicomweb.pacs import Series
+from histoloop.encoder_files import onnx_files
 from histoloop.errors import InvalidInput, NotFound, UnreadableFile
 from histoloop.exchange.extra import needing_files_extra
-from histoloop.listing import Found, Tree, onnx_files
+from histoloop.listing import Found, Tree
 from histoloop.progress import wants_progress
 from histoloop.transport.connection import Connection
 from histoloop.transport.messages import Named

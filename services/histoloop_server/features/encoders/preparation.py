@@ -13,8 +13,8 @@ import numpy as np
 import platformdirs
 from filelock import FileLock
 
+from histoloop.encoder_files import onnx_files
 from histoloop.errors import Error, InvalidInput
-from histoloop.listing import onnx_files
 from histoloop_server import settings
 from histoloop_server.features.encoders import texture
 from histoloop_server.features.encoders.bundle import (

@@ -46,8 +46,9 @@ def opened(file: ImageFile) -> Iterator[Source]:
     # Some slides take long to open. One that is dropped from here closes when its last reader lets go of it.
     key = file.id, file.path
     with _opening, _accessing():
-        if (source := _open.get(key)) is None:
-            source = _open[key] = open_source(path)
+        if key not in _open:
+            _open[key] = open_source(path)
+        source = _open[key]
     yield source
 
 
