@@ -35,7 +35,12 @@ def test_from_images_to_a_result_for_each_patient(run, hl, fields, tmp_path):  #
     assert compared["models"][compared["best"]]["auc"] > 0.99
     assert run("patients", table, "--model", "patients/model.json")["negative"] == 20
 
-    run("cells", "freeze", "--name", "one", "--patients", "patients/model.json")
+    assert (
+        "Freeze the detector first"
+        in run("cells", "freeze", "--name", "x", "--patients", "patients/model.json", fails=True)["error"]
+    )
+    run("cells", "freeze", "--name", "detector")
+    run("cells", "freeze", "--name", "one", "--model", "detector", "--patients", "patients/model.json")
     sources = list(fields[1])[:3]
     found = run("cells", "detect", *sources, "--model", "one")
     assert (
@@ -43,7 +48,7 @@ def test_from_images_to_a_result_for_each_patient(run, hl, fields, tmp_path):  #
         == len(read_csv(found["table"]))
         == pytest.approx(sum(len(fields[1][s]) for s in sources), abs=2)
     )
-    assert {row["result"] for row in read_csv(found["cases"])} <= {"positive", "negative"}
+    assert {row["result"] for row in read_csv(found["cases"]) if int(row["abnormal"]) > 2} == {"positive"}
     assert (tmp_path / found["gallery"]).read_text().count("<figure>") == found["nuclei"]
 
     run("cells", "export", "--format", "geojson", "--out", "marked")
@@ -53,4 +58,4 @@ def test_from_images_to_a_result_for_each_patient(run, hl, fields, tmp_path):  #
         project.cells.effort()["nuclei"].to_pylist()
     )
     run("cells", "delete", "--model", "one", "--project", "main")
-    assert run("cells", "models", "--project", "main") == []
+    assert [each["name"] for each in run("cells", "models", "--project", "main")] == ["detector"]

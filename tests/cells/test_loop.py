@@ -139,13 +139,16 @@ def test_patients_get_a_result_and_too_few_cells_or_an_unread_slide_is_never_neg
         "partly": "unsatisfactory",
     }
     assert (cases["scant"]["slides"], cases["partly"]["unread"], cases["ill"]["age"]) == (1, 1, 40)
+    assert compared.model.screen(job.cases())["result"] == job.cases()["result"]
     assert job.gallery("ILL")[0].label == "abnormal"
 
 
 def test_a_frozen_model_outlasts_training_and_its_job_can_be_deleted(taught, fields, workspace):
     sources = list(fields[1])[2:5]
     before = (job := taught.cells.model("one").detect(sources)).wait()
+    assert list(workspace.glob(f"objects/projects/*/predictions/{job.id}/*.parquet"))
     job.delete()
+    assert not list(workspace.glob(f"objects/projects/*/predictions/{job.id}*"))
     complete(taught.cells.next_fields(1, fresh=False), fields[1])
     draft = taught.cells.detect(sources).wait()
     assert taught.cells.model("one").detect(sources).wait().equals(before)
@@ -271,14 +274,61 @@ def test_each_kind_of_project_refuses_the_others_calls(untaught, new_project):
             call()
 
 
-def test_grades_come_from_the_names_only_if_all_have_one(new_cell_project):
+def test_grades_come_from_the_names_unless_they_are_given(new_cell_project):
     assert new_cell_project(["Yin", "yin-yang", "yang"]).cells.grades["yin-yang"] == "suspect"
     cells = new_cell_project(["normal", "abnormal", "HSIL"]).cells
-    assert cells.grades == {}
     cells.grade({"normal": "normal", "HSIL": "abnormal"})
     assert cells.grades == {"HSIL": "abnormal", "normal": "normal"}
     with pytest.raises(histoloop.InvalidInput, match="cannot have the grade 'bad'"):
         cells.grade({"HSIL": "bad"})
+
+
+def test_images_with_one_name_or_named_twice_are_each_counted_once(taught, tmp_path, monkeypatch):
+    counts = []
+    for seed, shares in enumerate([(1, 0, 0), (0, 0, 1)]):
+        (folder := tmp_path / str(seed)).mkdir()
+        pixels, truth = drawn.field(700 + seed, shares=shares)
+        Image.fromarray(pixels).save(folder / "same.png")
+        counts.append(len(truth))
+        monkeypatch.chdir(folder)
+        taught.add("same.png").wait()
+    model = taught.cells.model("one")
+    (job := model.detect()).wait()
+    rows = [(row["normal"], row["abnormal"]) for row in job.slides().to_pylist() if row["source"] == "same.png"]
+    assert sorted(rows) == [(0, counts[1]), (counts[0], 0)]
+    job = model.detect([folder, folder / "same.png"])
+    assert len(job.wait()) == counts[1]
+    assert job.cases()["abnormal"].to_pylist() == [counts[1]]
+    taught.retire(tmp_path)
+
+
+def test_a_cancelled_job_goes_on_to_the_same_table(taught, fields):
+    model = taught.cells.model("one")
+    (job := model.detect(fields[0])).cancel()
+    assert job.resume().wait().equals(model.detect(fields[0]).wait())
+
+
+def test_only_an_admin_sees_what_others_marked_in_held_out_fields(taught, hl):
+    ids = {row["split"]: row["id"] for row in taught.cells.effort().to_pylist()}
+    viewer, annotator = (hl.reader(taught.access.create_token(r, r)).project.cells for r in ("viewer", "annotator"))
+    assert annotator.field(ids["training"]).nuclei
+    for call in (
+        lambda: annotator.field(ids["test"]),
+        lambda: viewer.field(ids["training"]),
+        lambda: [*annotator.fields()],
+    ):
+        with pytest.raises(histoloop.Forbidden):
+            call()
+
+
+def test_no_class_is_counted_while_an_added_one_has_no_grade(taught, fields):
+    source = next(iter(fields[1]))
+    taught.add_class("HSIL")
+    (job := taught.cells.detect(source)).wait()
+    assert "normal" not in job.cases().column_names
+    taught.cells.grade(taught.cells.grades | {"HSIL": "abnormal"})
+    (job := taught.cells.detect(source)).wait()
+    assert "normal" in job.cases().column_names
 
 
 def test_an_erased_patients_fields_go_and_the_model_is_flagged(taught, hl, workspace):
@@ -290,3 +340,15 @@ def test_an_erased_patients_fields_go_and_the_model_is_flagged(taught, hl, works
     assert field.id[:32].encode() not in b"".join(p.read_bytes() for p in workspace.glob("objects/projects/**/*.json"))
     assert (model := taught.cells.model("one")).is_flagged
     assert len(model.detect(next(taught.cells.fields()).source).wait())
+
+
+def test_the_detector_is_trained_again_after_an_erasure_of_someone_it_never_saw(new_cell_project, hl, tmp_path):
+    for number in range(2):
+        Image.fromarray(drawn.field(800 + number)[0]).save(tmp_path / f"{number}.png")
+    (project := new_cell_project(detector_options=drawn.QUICK | {"first_steps": 2})).add(tmp_path).wait()
+    learnt, other = project.cells.next_fields(2)
+    learnt.add("normal", SQUARE)
+    learnt.complete()
+    project.cells.train().wait()
+    hl.erase(other.source, dry_run=False)
+    assert project.cells.freeze("after").fields == 1

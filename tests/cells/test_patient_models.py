@@ -265,3 +265,10 @@ def test_the_published_counts_reach_the_papers_level(public_data):
     assert best.auc >= 0.99
     # The folds alone move the accuracy by up to a point either side of the paper's 97%.
     assert min(best.at_half.accuracy, best.at_target.accuracy) >= 0.96
+
+
+def test_any_positive_slide_makes_its_patient_positive_and_test_patients_are_left_out():
+    labels = ["HSIL; NILM"] * 10 + ["NILM"] * 14
+    table = cohort(24, label=labels).append_column("split", pa.array(["training"] * 22 + ["test"] * 2))
+    with pytest.warns(InputWarning, match="held out for testing: 2 rows"):
+        assert prepared(table, "HSIL")[1].tolist() == [True] * 10 + [False] * 12

@@ -1,11 +1,13 @@
 """The cells service's messages."""
 
 import json
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import grpc
+from numpy.typing import NDArray
 
 from histoloop.cells.comparison import Settings
 from histoloop.transport.tensors import pack, unpack
@@ -53,8 +55,7 @@ class CellsServicer(rpc.CellsServiceServicer):
 
         training = request.training
         recipe, course = _plan(training.recipe_json, training.course_json)
-        stored = (mapped_arrays(self._store, key) for key in training.example_keys)
-        fields = [Field(arrays["pixels"], Nuclei.from_arrays(arrays)) for arrays in stored]
+        fields = [field for key in training.example_keys for field in _fields(mapped_arrays(self._store, key))]
         step = train_on(self._store, training, course.seed, lambda device: make_trainer(recipe, course, fields, device))
         return pb.TrainDetectorResponse(next_step=step)
 
@@ -81,6 +82,12 @@ class CellsServicer(rpc.CellsServiceServicer):
         from histoloop_server.cells.detectors import TrainedDetector
 
         return TrainedDetector(*_plan(recipe_json, course_json), read_arrays(self._store, key))
+
+
+def _fields(arrays: Mapping[str, NDArray[Any]]) -> Iterator[Field]:
+    for number in range(sum(name.endswith("/pixels") for name in arrays)):
+        nuclei = Nuclei(*(arrays[f"{number}/{name}"] for name in Nuclei.__dataclass_fields__))
+        yield Field(arrays[f"{number}/pixels"], nuclei)
 
 
 def _plan(recipe_json: str, course_json: str) -> tuple[DetectorRecipe, DetectorCourse]:

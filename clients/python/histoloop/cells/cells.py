@@ -165,7 +165,8 @@ class Cells:
         with needing_files_extra():
             from histoloop.cells.metrics import measure
 
-        known = [each for each in self.fields() if each.state == "complete" and each.split == split]
+        rows = self.effort().to_pylist()
+        known = [self.field(row["id"]) for row in rows if (row["state"], row["split"]) == ("complete", split)]
         if not known or split == "training":
             raise InvalidInput(
                 f"No field of cases held out as {split!r} is complete. Hold cases out as test or validation, and "
@@ -202,7 +203,7 @@ class Cells:
         """Keep a detector that knows every complete field, or else that of an earlier frozen model.
 
         Args:
-            patients: With one, it screens. It should have been fitted to that detector's counts.
+            patients: With one, it screens. It must have been fitted to the counts of `detector`.
         """
         with messages.arguments_of("freeze"):
             request = pb.FreezeCellModelRequest(

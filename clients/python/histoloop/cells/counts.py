@@ -64,6 +64,12 @@ def cell_totals(counts: pa.Table) -> NDArray[np.int64]:
     return np.asarray(sum(counts[name].to_numpy() for name in CLASSES), np.int64)
 
 
+def is_partial(counts: pa.Table) -> NDArray[np.bool_]:
+    """The rows that a column `unread` says lack the cells of some slide."""
+    cells = counts["unread"].to_pylist() if "unread" in counts.column_names else [0] * len(counts)
+    return np.array([bool(str(cell or 0).strip("0. ")) for cell in cells], bool)
+
+
 def features_of(counts: pa.Table) -> Floats:
     """(patients, 7) in the order of FEATURES, of a checked table. An unknown age is NaN, and nothing else is."""
     totals = np.maximum(cell_totals(counts), 1)

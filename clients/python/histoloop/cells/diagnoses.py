@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from histoloop.cells.counts import AGE, Floats, cell_totals, checked_counts, features_of
+from histoloop.cells.counts import AGE, Floats, cell_totals, checked_counts, features_of, is_partial
 from histoloop.errors import InputWarning, InvalidInput
 from histoloop.names import folded_patient
 from histoloop.reports.rendering import counted
@@ -28,8 +28,8 @@ _MOST_NAMED = 10
 def prepared(counts: pa.Table, positive: str | Sequence[str] | None = None) -> tuple[Floats, Mask, Integers]:
     """The features (rows, 7), whether each row is positive, and a number that is equal for the rows of one patient.
 
-    Rows with no diagnosis or no cells are left out. Those with few cells stay, as in the paper. If nobody has an age,
-    it is 0 throughout, and the models then ignore it.
+    Rows with no diagnosis, no cells or `unread` slides are left out, as are those whose `split` is "test". Those with
+    few cells stay, as in the paper. If nobody has an age, it is 0 throughout, and the models then ignore it.
 
     Args:
         positive: The labels that count as positive; all others are negative. Words such as "positive" need no naming.
@@ -42,6 +42,10 @@ def prepared(counts: pa.Table, positive: str | Sequence[str] | None = None) -> t
         raise InvalidInput("No row of the counts has a diagnosis. Fill in the column 'label'.")
     counts = _kept(counts, has_label, "no diagnosis")
     counts = _kept(counts, cell_totals(counts) > 0, "no cells")
+    counts = _kept(counts, ~is_partial(counts), "a slide that could not be read")
+    if "split" in counts.column_names:
+        is_test = np.array(["test" in str(split).split("; ") for split in counts["split"].to_pylist()], bool)
+        counts = _kept(counts, ~is_test, "been held out for testing")
     patients = counts["patient"].to_pylist()
     is_positive = _positives(counts["label"].to_pylist(), positive)
     # In order of appearance: sorted ids would let their spelling decide the folds.
@@ -75,7 +79,9 @@ def check_enough(is_positive: Mask, groups: Integers) -> None:
 
 
 def _positives(labels: Sequence[str], positive: str | Sequence[str] | None) -> Mask:
-    found = {_label_key(label): label for label in labels}
+    """A patient whose slides have several labels, joined by semicolons, is positive if any is."""
+    parts = [label.split("; ") for label in labels]
+    found = {_label_key(label): label for own in parts for label in own if _label_key(label) not in _NO_DIAGNOSIS}
     listing = _some([repr(label) for label in sorted(found.values())])
     if positive is None:
         if not set(found) <= _POSITIVE | _NEGATIVE:
@@ -87,7 +93,7 @@ def _positives(labels: Sequence[str], positive: str | Sequence[str] | None) -> M
         if absent := [name for name in named if _label_key(name) not in found]:
             raise InvalidInput(f"No patient has the label {absent[0]!r}. Choose the positive ones among {listing}.")
         wanted = set(map(_label_key, named))
-    return np.array([_label_key(label) in wanted for label in labels], bool)
+    return np.array([not wanted.isdisjoint(map(_label_key, own)) for own in parts], bool)
 
 
 def _kept(counts: pa.Table, is_kept: Mask, lack: str) -> pa.Table:

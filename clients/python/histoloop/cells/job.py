@@ -1,6 +1,7 @@
 """The job that finds every nucleus of some images."""
 
 import io
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -68,28 +69,27 @@ class DetectJob(SummarisedJob):
             raise InvalidInput(
                 "The model's classes have no grades, so none is suspicious. Grade them, and run it again."
             )
-        images = {item.source: item.image for item in self._inputs(OUTCOME_DONE) if item.image}
-        sources = {name: [name] for name in images} | {"": list(images)}
-        patients: dict[str, list[str]] = {}
-        for row in slides.select(["patient", "source"]).to_pylist():
-            patients.setdefault(folded_patient(row["patient"]), []).append(row["source"])
+        scales = {item.image.id: item.image.mpp for item in self._inputs(OUTCOME_DONE) if item.image}
+        # A copy of a slide has no further cells.
+        by_source, by_patient = (defaultdict[str, dict[str, str]](dict) for _ in range(2))
+        for row in slides.select(["patient", "source", "image"]).to_pylist():
+            for group in (by_source[""], by_source[row["source"]], by_patient[folded_patient(row["patient"])]):
+                group[row["image"]] = row["image"] + row["source"]
         worst = messages.joined(_worst_of_each(page, count) for page in self.pages())
         project = self._connection.call(
             lambda api: api.GetProject, GetProjectRequest(project=self.status().project)
         ).project
         pictures = Pictures(self._connection, project.name, self.id)
         for name in of:
-            if not (own := sources.get(name) or patients.get(folded_patient(name))):
+            if not (own := by_source.get(name) or by_patient.get(folded_patient(name))):
                 raise NotFound(f"Job {self.id} read no slide {name!r}, and none of such a patient. See its cases().")
-            # A copy of a slide has no further cells.
-            own = list({images[source].id: source for source in own}.values())
-            rows = worst.filter(pc.field("source").isin(own)).sort_by([("suspicion", "descending")]).slice(0, count)
+            rows = worst.filter(pc.field("slide").isin([*own.values()])).sort_by([("suspicion", "descending")])
             found = []
-            for row in rows.to_pylist():
-                image = images[row["source"]]
-                side = round(_CROP_UM / (image.mpp or project.mpp))
+            for row in rows.slice(0, count).to_pylist():
+                image_id = row.pop("slide").removesuffix(row["source"])
+                side = round(_CROP_UM / (scales[image_id] or project.mpp))
                 box = round(row["x"] - side / 2), round(row["y"] - side / 2), side, side
-                found.append(Suspect(**row, jpeg=pictures.region(image.id, box, (_CROP_PX, _CROP_PX))))
+                found.append(Suspect(**row, jpeg=pictures.region(image_id, box, (_CROP_PX, _CROP_PX))))
             yield found
 
     def save_gallery(self, path: messages.PathLike, count: int = 24) -> Path:
@@ -126,10 +126,12 @@ def detect(
 
 
 def _worst_of_each(page: "pa.Table", count: int) -> "pa.Table":
+    """With the column `slide`: the image's id, then its source."""
     import numpy as np
+    import pyarrow.compute as pc
 
-    rows = page.select(["source", "x", "y", "label", "suspicion"]).sort_by(
-        [("source", "ascending"), ("suspicion", "descending")]
-    )
-    sources = rows["source"].combine_chunks().dictionary_encode().indices.to_numpy()
-    return rows.filter(np.arange(len(rows)) - np.searchsorted(sources, sources) < count)
+    slides = pc.binary_join_element_wise(pc.utf8_slice_codeunits(page["field"], 0, 32), page["source"], "")
+    rows = page.select(["source", "x", "y", "label", "suspicion"]).append_column("slide", slides)
+    rows = rows.sort_by([("slide", "ascending"), ("suspicion", "descending")])
+    numbers = rows["slide"].combine_chunks().dictionary_encode().indices.to_numpy()
+    return rows.filter(np.arange(len(rows)) - np.searchsorted(numbers, numbers) < count)

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 
-from histoloop.cells.counts import AGE, MOST_CELLS, Floats, cell_totals, checked_counts, features_of
+from histoloop.cells.counts import AGE, MOST_CELLS, Floats, cell_totals, checked_counts, features_of, is_partial
 from histoloop.cells.plain_values import number, parsed, whole, with_keys
 from histoloop.cells.scorers import Linear, Scorer, Trees
 from histoloop.errors import InvalidInput
@@ -70,7 +70,8 @@ class PatientModel:
         """Appends `cells`, `score` and `result`, in place of any columns of those names.
 
         The score runs from 0 to 1, and is not a probability. Where the age is unknown, it is the highest that any
-        plausible age would give. Nobody is positive without a suspect or abnormal cell.
+        plausible age would give. Nobody is positive without a suspect or abnormal cell, nor negative with
+        `unread` slides.
         """
         counts = checked_counts(counts)
         cells, scores = cell_totals(counts), self._scores(features_of(counts))
@@ -81,7 +82,7 @@ class PatientModel:
         is_positive = (np.minimum(scores, self._scores(features_of(refilled))) >= self.threshold) & (
             cells > counts["normal"].to_numpy()
         )
-        results = np.select([is_positive, is_scant], [POSITIVE, UNSATISFACTORY], NEGATIVE)
+        results = np.select([is_positive, is_scant | is_partial(counts)], [POSITIVE, UNSATISFACTORY], NEGATIVE)
         for name, column in {"cells": cells, "score": scores, "result": results}.items():
             if name in counts.column_names:
                 counts = counts.drop_columns(name)

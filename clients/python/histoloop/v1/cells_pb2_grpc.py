@@ -69,7 +69,7 @@ class CellsServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def TrainDetector(self, request, context):
-        """Trains a detector for one stretch. Each of the training's examples is a field's "pixels" and its nuclei.
+        """Trains a detector for one stretch. Its examples hold fields: "0/pixels", "0/centres" and so on.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -19,7 +19,7 @@ class CellsServiceStub:
     CheckDetector: _grpc.UnaryUnaryMultiCallable[_cells_pb2.CheckDetectorRequest, _cells_pb2.CheckDetectorResponse]
     """Checks a detector's recipe, and fetches its published weights."""
     TrainDetector: _grpc.UnaryUnaryMultiCallable[_cells_pb2.TrainDetectorRequest, _cells_pb2.TrainDetectorResponse]
-    """Trains a detector for one stretch. Each of the training's examples is a field's "pixels" and its nuclei."""
+    """Trains a detector for one stretch. Its examples hold fields: "0/pixels", "0/centres" and so on."""
     Detect: _grpc.UnaryUnaryMultiCallable[_cells_pb2.DetectRequest, _cells_pb2.DetectResponse]
     """Finds the nuclei of some pictures."""
     FitPatientModels: _grpc.UnaryUnaryMultiCallable[_cells_pb2.FitPatientModelsRequest, _cells_pb2.FitPatientModelsResponse]
@@ -42,7 +42,7 @@ class CellsServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _cells_pb2.TrainDetectorRequest,
         context: _grpc.ServicerContext,
     ) -> _cells_pb2.TrainDetectorResponse:
-        """Trains a detector for one stretch. Each of the training's examples is a field's "pixels" and its nuclei."""
+        """Trains a detector for one stretch. Its examples hold fields: "0/pixels", "0/centres" and so on."""
 
     @_abc_1.abstractmethod
     def Detect(

@@ -68,6 +68,8 @@ def rule_of(method: str, request: Any, caller_name: str) -> Rule:
         return rule._replace(role="admin")
     if method == "ListFields" and request.with_nuclei:
         return Rule("admin", "export")
+    if method == "ListFields" and request.patch_ids:
+        return rule._replace(role="annotator")
     if rule.role == "annotator":
         names = {request.annotator, *(each.annotator or request.annotator for each in getattr(request, "answers", ()))}
         if names != {caller_name} or getattr(request, "adjudicates", False) or getattr(request, "import_name", ""):

@@ -10,10 +10,10 @@ import numpy as np
 from histoloop.errors import InvalidInput
 from histoloop_server.orchestrator import images, manifest
 from histoloop_server.orchestrator.cases import Cases, case_key
+from histoloop_server.orchestrator.cells.detecting import counts_key, distinct
 from histoloop_server.orchestrator.cells.detectors import Detector
 from histoloop_server.orchestrator.cells.settings import GRADES
 from histoloop_server.orchestrator.jobs import records
-from histoloop_server.orchestrator.jobs.predicting import summary_key
 from histoloop_server.orchestrator.jobs.records import Input, Job
 from histoloop_server.orchestrator.patch_table import table_of
 from histoloop_server.orchestrator.study import columns
@@ -28,9 +28,10 @@ def summary(workspace: Workspace, job: Job, kind: str) -> "pa.Table":
     detector, project_id = Detector(**job.detector or {}), job.project_id or ""
     if kind not in ("slides", "cases"):
         raise InvalidInput(f"Job {job.id} has no summary {kind!r}. It has slides and cases.")
-    stored = read_arrays(workspace.store, summary_key(job, job.result_keys))
+    stored = read_arrays(workspace.store, counts_key(job, job.result_keys))
     with workspace.database.read() as connection:
-        items = [item for item in records.inputs(connection, job.id, None, 0, None) if item.outcome != "duplicate"]
+        items = distinct(job, records.inputs(connection, job.id, "done", 0, None))
+        items += records.inputs(connection, job.id, "failed", 0, None)
         known, cases = manifest.read(connection, project_id), Cases(connection, project_id)
         pooled = images.find(connection, project_id, [item.image.file.id for item in items if item.image])
 
@@ -53,7 +54,11 @@ def summary(workspace: Workspace, job: Job, kind: str) -> "pa.Table":
         patient = columns.cells(rows, "patient")[0]
         lines.append(
             [
-                *([own[0].source, patient] if kind == "slides" else [patient or own[0].source, len(read), failed]),
+                *(
+                    [own[0].source, *read, patient]
+                    if kind == "slides"
+                    else [patient or own[0].source, len(read), failed]
+                ),
                 _age(columns.cells(rows, "age")),
                 columns.joined(columns.cells(rows, "label")) or None,
                 columns.joined(cases.split(each) for each in read if each in pooled),
@@ -63,24 +68,16 @@ def summary(workspace: Workspace, job: Job, kind: str) -> "pa.Table":
                 detector.id,
             ]
         )
-    leading = {"source": "string", "patient": "string"}
+    leading = {"source": "string", "image": "string", "patient": "string"}
     kinds = leading if kind == "slides" else {"patient": "string", "slides": "int64", "unread": "int64"}
     kinds |= {"age": "float64", "label": "string", "split": "string"}
     kinds |= dict.fromkeys([*(f"n_{name}" for name in detector.classes), *GRADES * any(detector.grades)], "int64")
     found = table_of(lines, kinds | {"model": "string", "model_id": "string"})
-    return _screened(found, detector.patient_model) if kind == "cases" and detector.patient_model else found
+    if kind == "cases" and detector.patient_model:
+        from histoloop.cells.patient_model import PatientModel
 
-
-def _screened(patients: "pa.Table", model_json: str) -> "pa.Table":
-    """A patient with a slide that could not be read is never negative."""
-    import pyarrow.compute as pc
-
-    from histoloop.cells.patient_model import PatientModel
-
-    found = PatientModel.from_json(model_json).screen(patients)
-    is_partial = pc.and_(pc.greater(found["unread"], 0), pc.equal(found["result"], "negative"))
-    results = pc.if_else(is_partial, "unsatisfactory", found["result"])
-    return found.set_column(found.column_names.index("result"), "result", results)
+        return PatientModel.from_json(detector.patient_model).screen(found)
+    return found
 
 
 def _age(cells: Sequence[str]) -> float | None:

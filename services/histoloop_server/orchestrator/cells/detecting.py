@@ -22,8 +22,7 @@ from histoloop_server.orchestrator.fan_out import in_order
 from histoloop_server.orchestrator.images import Image
 from histoloop_server.orchestrator.jobs import records
 from histoloop_server.orchestrator.jobs.ingest import CRASHED
-from histoloop_server.orchestrator.jobs.predicting import summary_key
-from histoloop_server.orchestrator.jobs.records import Attempt, Input
+from histoloop_server.orchestrator.jobs.records import Attempt, Input, Job
 from histoloop_server.orchestrator.patch_id import PatchId
 from histoloop_server.orchestrator.patch_table import parquet_of
 from histoloop_server.orchestrator.pixels import PixelSource
@@ -46,33 +45,48 @@ def pin(connection: sa.Connection, job_id: str, detector: Detector) -> None:
     records.update(connection, job_id, model_id=detector.network_id, detector=vars(replace(detector, image_ids=[])))
 
 
+def distinct(job: Job, items: Sequence[Input]) -> list[Input]:
+    """Those that have an image. One that was named twice counts once, as does one of the pool that has moved."""
+    found = {(bool(job.sources) and item.source, item.image.file.id): item for item in items[::-1] if item.image}
+    return sorted(found.values(), key=lambda item: item.position)
+
+
+def counts_key(job: Job, result_keys: Sequence[str]) -> str:
+    return f"{job.folder}/{digest(result_keys)}.safetensors"
+
+
 class Detecting:
-    """Each shard and page is stored under a digest of what it depends on, so a new attempt skips those."""
+    """Each shard and page lies in the job's folder under a digest of its inputs, so a new attempt skips those."""
 
     def __init__(self, workspace: Workspace, attempt: Attempt) -> None:
         self._workspace, self._store, self._attempt, self._job = workspace, workspace.store, attempt, attempt.job()
         self._detector = Detector(**self._job.detector or {})
-        self._folder = f"projects/{self._job.project_id}/predictions"
+        self._folder = self._job.folder
 
     def run(self) -> None:
         with self._workspace.database.read() as connection:
-            items = [item for item in records.inputs(connection, self._job.id, "done", 0, None) if item.image]
-        keys: list[str] = []
-        counts = {item.position: np.zeros(len(self._detector.classes), np.int64) for item in items}
+            items = distinct(self._job, records.inputs(connection, self._job.id, "done", 0, None))
+        keys, counts = list[str](), dict[str, Integers]()
         self._files, self._finished = len(items), 0.0
         for is_tile, run in itertools.groupby(items, lambda item: _image(item).file.is_tile):
             for key, own, page in (self._small_images if is_tile else self._slides)(list(run)):
                 keys.append(key)
                 for item in own:
-                    counts[item.position] += self._counted(page, item)
-        write_arrays(self._store, summary_key(self._job, keys), {str(at): own for at, own in counts.items()})
+                    counts[str(item.position)] = counts.get(str(item.position), 0) + self._counted(page, item)
+        write_arrays(self._store, summary := counts_key(self._job, keys), counts)
+        confined = [item.source for item in items if _image(item).region_key]
+        warning = f"Only the region that was given for it has been read in: {', '.join(confined[:20])}" * bool(confined)
         with self._attempt.write() as connection:
-            records.update(connection, self._job.id, result_keys=keys)
+            records.update(connection, self._job.id, result_keys=keys, warning=warning)
+        for key in set(self._store.children(self._folder)) - {*keys, summary}:
+            self._store.delete_below(key)
+            self._store.delete(key)
 
     def _counted(self, page: "pa.Table", item: Input) -> Integers:
         import pyarrow.compute as pc
 
-        labels = page["label"].filter(pc.equal(page["source"], item.source))
+        is_own = (pc.field("source") == item.source) & pc.starts_with(pc.field("field"), _image(item).file.id)
+        labels = page.select(["source", "field", "label"]).filter(is_own)["label"]
         found = {each["values"]: each["counts"] for each in labels.value_counts().to_pylist()}
         return np.array([found.get(name, 0) for name in self._detector.classes])
 
@@ -121,7 +135,7 @@ class Detecting:
             self._advance(1)
             yield from ((key, table(self._store.read(key))) for key in keys)
             return
-        folder = f"{self._folder}/{digest(self._job.id, item.position, keys)}"
+        folder = f"{self._folder}/{digest(keys)}"
 
         def shard(start: int) -> tuple[Integers, Nuclei]:
             if not self._store.exists(key := f"{folder}/{start}.safetensors"):
@@ -180,7 +194,7 @@ class Detecting:
             records.update(connection, self._job.id, partial_share=self._finished / self._files)
 
     def _page_key(self, *about: object) -> str:
-        return f"{self._folder}/{digest(self._detector.name, self._detector.id, about)}.parquet"
+        return f"{self._folder}/{digest(about)}.parquet"
 
     def _width(self) -> int:
         return SHARDS_PER_REPLICA * max(1, self._workspace.cells.process.count)

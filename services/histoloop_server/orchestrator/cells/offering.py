@@ -1,6 +1,7 @@
 """Leases the next fields to correct, with a detector's nuclei in them."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -56,7 +57,8 @@ def next_fields(
         picked: list[PatchId] = []
         for taken in ([*leased], [key for key in leased if key not in own]):
             if not (picked or len(chosen) == count):
-                picked = _pick(state, teaching, pool, split, detector, [*saved, *taken], count - len(chosen), go_on)
+                with suppress(*[UnreadableFile] * bool(chosen)):
+                    picked = _pick(state, teaching, pool, split, detector, [*saved, *taken], count - len(chosen), go_on)
         found = dict(zip(picked, look(state, project, detector, picked), strict=True)) if detector else {}
         _source(state, project, picked).keep(picked)
         go_on()

@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 
-from histoloop.errors import InvalidInput
+from histoloop.errors import Forbidden, InvalidInput, NotFound
 from histoloop.pictures import MOST_AT_ONCE
 from histoloop.v1 import nuclei_pb2 as pb
 from histoloop.v1 import resources_pb2 as resources
 from histoloop_server.orchestrator import images, labels, leases, projects
+from histoloop_server.orchestrator.access.caller import current
 from histoloop_server.orchestrator.calls import Calls, Context, once, while_wanted
 from histoloop_server.orchestrator.cases import Cases, checked_split
 from histoloop_server.orchestrator.cells import detectors, fields, messages, offering, saving
@@ -58,6 +59,8 @@ class CellCalls(Calls):
                 ]
             else:
                 found = [each for _, each in sorted(fields.standing(connection, project.id).items()) if each.is_saved]
+        if ids and not (caller := current.get()).is_at_least("admin", project.id):
+            self._check_not_held_out(project, [each for each in found if each.annotator not in ("", caller.name)])
         if new := [each.id for each in found if not each.is_saved]:
             self._states[project.id].check_in_pool(new)
         start, size = position_of(request.page_token), MOST_AT_ONCE if request.with_nuclei else _PAGE
@@ -103,6 +106,11 @@ class CellCalls(Calls):
                 if earlier.weights_key == key:
                     return pb.FreezeCellModelResponse(model=messages.model(earlier))
             detectors.check_name(connection, project.id, request.name)
+        if request.patient_model_json and not request.model:
+            raise InvalidInput(
+                "A model of patients belongs to the detector whose counts it was fitted to, and a draft changes. "
+                "Freeze the detector first, count with it, and name it here."
+            )
         with self._jobs.housing_a_model():
             try:
                 source = self._detector(project, request.model, not request.allow_stale)
@@ -150,6 +158,12 @@ class CellCalls(Calls):
         (project := self._project(name)).cell_settings()
         return project
 
+    def _check_not_held_out(self, project: projects.Project, of_others: Sequence[Version]) -> None:
+        with self._database.read() as connection:
+            cases = Cases(connection, project.id)
+        if any(cases.split(each.id.image_id) != "training" for each in of_others):
+            raise Forbidden("Only an admin may see another reader's nuclei in a held-out field. Ask one.")
+
     def _teaching(self, project: projects.Project) -> resources.Job:
         return self._job(self._jobs.teach(once(""), Teaching(self._states[project.id])))
 
@@ -173,6 +187,8 @@ class CellCalls(Calls):
         with self._database.read() as connection:
             known = images.find(connection, project.id, list({version.id.image_id for version, _ in found}))
             cases = Cases(connection, project.id)
+        if gone := [version.id for version, _ in found if version.id.image_id not in known]:
+            raise NotFound(f"Field {gone[0]} has left the pool. Add its image again.")
         return [
             messages.field(version, marks, project, known[version.id.image_id], cases.split(version.id.image_id))
             for version, marks in found
@@ -191,6 +207,6 @@ def _checked_patient_model(text: str, detector: Detector) -> str:
     if text and not ("normal" in detector.grades and {"suspect", "abnormal"} & set(detector.grades)):
         raise InvalidInput(
             f"Model {detector.name} does not say which classes are normal and which suspect or abnormal, so it cannot "
-            "screen. Grade the classes, and freeze the detector again."
+            "screen. Grade the classes, all at once, and freeze the detector again."
         )
     return text and PatientModel.from_json(text).to_json()

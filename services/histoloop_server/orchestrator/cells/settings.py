@@ -20,7 +20,7 @@ _GRADE_OF_NAME = {
 
 @dataclass(frozen=True)
 class CellSettings:
-    """`grades` is by a class's position. It is empty for one that is not counted, and ends early if more were added."""
+    """`grades` is by a class's position. It is empty for one that is not counted, and lacks those added since."""
 
     recipe: DetectorRecipe
     strategy: str
@@ -33,9 +33,17 @@ class CellSettings:
         if strategy not in _STRATEGIES:
             raise InvalidInput(f"A cell project has no strategy {strategy!r}. Choose focus or random.")
         recipe = options.checked(DetectorRecipe, "The detector", detector_options).resolved()
-        named = [_GRADE_OF_NAME.get(re.sub(r"[\W_]", "", name.casefold()), "") for name in classes]
-        # A class that its name does not place may be the worst of all, and must not be left out unasked.
-        return cls(recipe, strategy, graded(classes, grades) if grades else named if all(named) else [])
+        return cls(recipe, strategy, graded(classes, grades) if grades else [])
+
+    def known_grades(self, classes: Sequence[str]) -> list[str | None]:
+        """Those that were given, and for further classes those that their names have, or None."""
+        by_name = (_GRADE_OF_NAME.get(re.sub(r"[\W_]", "", name.casefold())) for name in classes[len(self.grades) :])
+        return [*self.grades, *by_name]
+
+    def counted_as(self, classes: Sequence[str]) -> list[str]:
+        """A class that nobody has placed may be the worst of all, so until then none is counted."""
+        known = self.known_grades(classes)
+        return [""] * len(classes) if None in known else [grade or "" for grade in known]
 
     @classmethod
     def from_record(cls, record: Mapping[str, Any]) -> "CellSettings":
@@ -52,5 +60,5 @@ def graded(classes: Sequence[str], grades: Mapping[str, str]) -> list[str]:
     return [grades.get(name, "") for name in classes]
 
 
-def grades_by_name(classes: Sequence[str], grades: Sequence[str]) -> dict[str, str]:
+def grades_by_name(classes: Sequence[str], grades: Sequence[str | None]) -> dict[str, str]:
     return {name: grade for name, grade in zip(classes, grades, strict=False) if grade}

@@ -14,6 +14,7 @@ from histoloop_server.orchestrator.cases import Cases
 from histoloop_server.orchestrator.cells import fields
 from histoloop_server.orchestrator.cells.detectors import Detector
 from histoloop_server.orchestrator.cells.fields import Version
+from histoloop_server.orchestrator.database.engine import chunks
 from histoloop_server.orchestrator.loop.model import DRAFT
 from histoloop_server.orchestrator.loop.state import ProjectState, Untrained
 from histoloop_server.orchestrator.pixels import PixelSource
@@ -21,6 +22,8 @@ from histoloop_server.orchestrator.training import networks
 from histoloop_server.orchestrator.training.networks import Network
 from histoloop_server.orchestrator.training.stretches import Arrays, Plan, Report, train
 from histoloop_server.storage.store import digest
+
+_FIELDS_PER_OBJECT = 64
 
 
 class Teaching:
@@ -97,7 +100,7 @@ class Teaching:
             network.course,
             network.result_key,
             classes,
-            [*self.settings.grades, *[""] * len(classes)][: len(classes)],
+            self.settings.counted_as(self.project.classes)[: len(classes)],
             len(lessons),
             sorted({field_id.partition("-")[0] for field_id in lessons}),
         )
@@ -112,14 +115,18 @@ class Teaching:
         return Plan(vars(recipe), self._examples(self.complete), lambda: vars(course), parent)
 
     def _examples(self, versions: Sequence[Version]) -> Iterator[Arrays]:
-        for each in versions:
-            with self._workspace.database.read() as connection:
-                known = images.find(connection, self.project.id, [each.id.image_id])
-                nuclei = fields.marks(connection, self.project.id, each.id, each.version).nuclei
-            (pixels,) = PixelSource(self._workspace, self.project.cut, known).pictures([each.id])
-            scale = np.divide(pixels.shape[1::-1], each.id[3:])
-            nuclei = replace(nuclei.moved(scale, -scale * each.id[1:3]), presence=np.ones(len(nuclei), np.float32))
-            yield {"pixels": pixels, **vars(nuclei)}
+        """Many fields share an object, as a worker keeps a file open for each."""
+        for some in chunks(versions, _FIELDS_PER_OBJECT):
+            yield {f"{n}/{name}": a for n, each in enumerate(some) for name, a in self._example(each).items()}
+
+    def _example(self, version: Version) -> Arrays:
+        with self._workspace.database.read() as connection:
+            known = images.find(connection, self.project.id, [version.id.image_id])
+            nuclei = fields.marks(connection, self.project.id, version.id, version.version).nuclei
+        (pixels,) = PixelSource(self._workspace, self.project.cut, known).pictures([version.id])
+        scale = np.divide(pixels.shape[1::-1], version.id[3:])
+        nuclei = replace(nuclei.moved(scale, -scale * version.id[1:3]), presence=np.ones(len(nuclei), np.float32))
+        return {"pixels": pixels, **vars(nuclei)}
 
 
 def _lessons_key(folder: str) -> str:

@@ -177,10 +177,10 @@ fields = sa.Table(
     sa.Column("seconds", sa.Double, nullable=False),
     # By class.
     sa.Column("counts", sa.JSON, nullable=False),
-    # Safetensors: the arrays of `Nuclei`, and their "ids".
-    sa.Column("nuclei", sa.LargeBinary, nullable=False),
     sa.Column("request_id", sa.Text, nullable=False, index=True),
     sa.Column("created_at", sa.Double, nullable=False),
+    # Safetensors: the arrays of `Nuclei`, and their "ids". It is last, so that SQLite can skip it.
+    sa.Column("nuclei", sa.LargeBinary, nullable=False),
 )
 
 cell_models = sa.Table(

@@ -81,7 +81,7 @@ def needed(workspace: Workspace, connection: sa.Connection) -> Iterator[str]:
 
 
 def needed_by(workspace: Workspace, job: records.Job) -> Iterator[str]:
-    yield from (*job.result_keys, predicting.summary_key(job, job.result_keys))
+    yield from (job.folder, *job.result_keys, predicting.summary_key(job, job.result_keys))
     for source in job.sources:
         yield from (source.region_key, source.listing_key)
         for item in listing.listed(workspace.store, source):

@@ -19,4 +19,5 @@ def delete_job(workspace: Workspace, job_id: str) -> None:
     with workspace.database.read() as connection:
         unneeded = own - {"", *needed(workspace, connection)}
     for key in unneeded:
+        workspace.store.delete_below(key)
         workspace.store.delete(key)

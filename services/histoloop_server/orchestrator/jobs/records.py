@@ -65,6 +65,11 @@ class Job:
     created_at: float
 
     @property
+    def folder(self) -> str:
+        """For the objects that no other job shares. An erasure leaves it none."""
+        return f"projects/{self.project_id}/predictions/{self.id}{'-erased' * (self.subject == _ERASED)}"
+
+    @property
     def progress(self) -> float:
         if self.state == "succeeded":
             return 1

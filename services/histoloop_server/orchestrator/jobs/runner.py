@@ -35,10 +35,10 @@ _log = logging.getLogger(__name__)
 class Jobs:
     """A job waits out an outage. Any other error ends it, and it can be resumed."""
 
-    def __init__(self, workspace: Workspace, states: ProjectStates) -> None:
+    def __init__(self, workspace: Workspace) -> None:
         self._workspace, self._database = workspace, workspace.database
-        states.train_behind = self._train_behind
-        self._steps = steps_of(workspace, states)
+        self.states = ProjectStates(workspace, self._train_behind)
+        self._steps = steps_of(workspace, self.states)
         self._ended = threading.Condition()
         self._launching, self._starting = threading.Lock(), threading.RLock()
         self._run_workflow: Callable[[str, int], None] | None = None
@@ -87,10 +87,10 @@ class Jobs:
     def teach(self, request_id: str, teaching: Teaching) -> Job:
         """As `train`, for a cell project's detector."""
         teaching.check()
-        project = teaching.project
-        return self.resume(
-            request_id, self.submit(teaching.id, "train", project.id, [], project.cut, subject="detector").id
-        )
+        # An erasure deletes the detector and changes the pool, so an earlier job's success no longer counts.
+        project, state_id = teaching.project, digest(teaching.id, teaching.project.pool_version)
+        job = self.submit(state_id, "train", project.id, [], project.cut, subject="detector")
+        return self.resume(request_id, job.id)
 
     def get(self, job_id: str, wait_s: float = 0) -> Job:
         def read() -> Job:
