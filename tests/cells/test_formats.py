@@ -245,14 +245,19 @@ def test_qupaths_cells_give_their_nuclei_and_awkward_outlines_are_mended(blank, 
         feature([(90, 40), (110, 40), (110, 50), (90, 50)], "abnormal"),
         feature(np.column_stack([50 + 8 * np.cos(angles), 50 + 8 * np.sin(angles)]), "abnormal"),
         feature(np.add(SQUARE, 200)),
+        feature(SQUARE, geometry={"type": "Point", "coordinates": [-0.5, 60]}),
     ]
-    with pytest.warns(histoloop.InputWarning, match="1 shapes lie outside(.|\n)*1 annotations hold detections"):
+    with pytest.warns(histoloop.InputWarning, match="1 outlines were taken for regions.*\n +1 shapes lie outside"):
         blank.cells.import_nuclei(saved(tmp_path / "tile0.geojson", features))
-    crossed, spilt, fine, cell = nuclei_in(blank)
+    crossed, spilt, fine, cut, cell = nuclei_in(blank)
+    assert (cut.x, cut.y) == (0, 60)
     assert (crossed.x, crossed.y, shapely.Polygon(crossed.outline).area) == (45, 15, 100)
     assert shapely.Polygon(spilt.outline).bounds == (90, 40, 96, 50)
     assert shapely.Polygon(fine.outline).area == pytest.approx(64 * np.pi, rel=0.01)
     assert list(cell.outline) == SQUARE
+    assert blank.cells.effort()["state"].to_pylist() == ["draft"]
+    whole = [feature([(0, 0), (96, 0), (96, 72), (0, 72)], None), features[1]]
+    assert blank.cells.import_nuclei(saved(tmp_path / "tile1.geojson", whole), dry_run=True).complete == 1
 
 
 def test_a_slides_fields_are_drafts_unless_said_and_a_centre_on_a_seam_is_in_one(blank, tmp_path):

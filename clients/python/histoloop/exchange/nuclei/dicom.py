@@ -46,7 +46,7 @@ def annotations(
     model_name: str,
     model_id: str,
     states: Mapping[str, str] | None = None,
-) -> Dataset:
+) -> hd.SOPClass:
     """In the source's study. Apart from its dates and times, it is the same on a second making.
 
     Args:

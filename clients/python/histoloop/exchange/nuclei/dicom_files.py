@@ -23,7 +23,7 @@ def write(export: Export, path: Path) -> list[Path]:
     colours, written = export.results.pictures.colours(), []
     for sheet, target in export.targets(path, ".dcm"):
         nuclei = pa.concat_tables([export.schema.empty_table(), *sheet.pages])
-        first = next(iter(nuclei.slice(0, 1).to_pylist()), {})
+        first: dict[str, str] = next(iter(nuclei.slice(0, 1).to_pylist()), {})
         dataset = annotations(
             _level_0(sheet.image),
             nuclei,
@@ -46,7 +46,7 @@ def _level_0(image: ImageInfo) -> Dataset:
     if uids:
         source = Path(image.source)
         for file in filter(is_dicom, [source, *(source if source.is_dir() else source.parent).glob("*")]):
-            header = pydicom.dcmread(file, stop_before_pixels=True)
+            header: Dataset = pydicom.dcmread(file, stop_before_pixels=True)
             if header.get("SOPInstanceUID") in uids and header.get("StudyInstanceUID"):
                 return header
         warnings.warn(

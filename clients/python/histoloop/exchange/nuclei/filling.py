@@ -18,6 +18,7 @@ REPEATED = "nuclei were there twice, and are kept once"
 
 # Scaling a picture's corners back to its field rounds them.
 _SLACK_PX = 0.5
+_NEARLY_ALL = 0.95
 
 
 @dataclass
@@ -27,6 +28,15 @@ class Marked:
     image: ImageInfo
     nuclei: list[Nucleus] = field(default_factory=list)
     areas: list[tuple[str, BaseGeometry]] = field(default_factory=list)
+    regions: list[BaseGeometry] = field(default_factory=list)
+
+    @property
+    def is_whole(self) -> bool:
+        """A small image is taken to be marked throughout, unless the files set a part of it off."""
+        if self.areas or self.image.mpp:
+            return False
+        share = shapely.union_all(self.regions).area / (self.image.width * self.image.height)
+        return not self.regions or share >= _NEARLY_ALL
 
 
 @dataclass(frozen=True)
@@ -41,13 +51,13 @@ class Filled:
 def fill(marked: Marked, ids: Sequence[str], skipped: Counter[str]) -> dict[str, Filled]:
     """By field id. Adds what it leaves out to `skipped`."""
     rectangles, (x, y, width, height) = rectangles_of(ids), marked.image.bounds
-    boxes = shapely.box(*rectangles[:, :2].T, *(rectangles[:, :2] + rectangles[:, 2:]).T)
+    boxes = np.asarray(shapely.box(*rectangles[:, :2].T, *(rectangles[:, :2] + rectangles[:, 2:]).T))
     centres = shapely.points(np.reshape([(each.x, each.y) for each in marked.nuclei], (-1, 2)))
     rows, holders = shapely.STRtree(boxes).query(centres, "intersects")
     # A centre on an edge belongs to the field that begins there, which this order puts last.
     order = np.argsort(rectangles[holders, :2].sum(axis=1))
     holder_of = dict(zip(rows[order].tolist(), holders[order].tolist(), strict=True))
-    skipped[OFF_TISSUE] += len(centres) - len(holder_of)
+    skipped[OFF_TISSUE] += len(marked.nuclei) - len(holder_of)
 
     scanned = shapely.intersection(boxes, shapely.box(x, y, x + width, y + height))
 
@@ -56,7 +66,7 @@ def fill(marked: Marked, ids: Sequence[str], skipped: Counter[str]) -> dict[str,
         shapely.prepare(area)
         return set(np.flatnonzero(shapely.covers(area, scanned)).tolist())
 
-    complete = within("complete") if marked.areas or marked.image.mpp else set(range(len(ids)))
+    complete = set(range(len(ids))) if marked.is_whole else within("complete")
     held: dict[int, list[Nucleus]] = {position: [] for position in complete | within("complete", "draft")}
     for row, position in sorted(holder_of.items()):
         held.setdefault(position, []).append(marked.nuclei[row])

@@ -10,11 +10,11 @@ from shapely.geometry.base import BaseGeometry
 
 from histoloop.cells.nucleus import Nucleus
 from histoloop.exchange.annotations.drawing import Shape
-from histoloop.exchange.nuclei.marks import STATES
+from histoloop.exchange.nuclei.marks import REGION, STATES
 from histoloop.records import ImageInfo
 
 LINES = "lines and outlines without area are no nuclei"
-REGIONS = "outlines were taken for regions, being larger than a field or round several nuclei"
+REGIONS = "outlines were taken for regions, being larger than a field or drawn round nuclei"
 OUTSIDE = "shapes lie outside their image"
 
 _MOST_VERTICES = 2_000
@@ -22,6 +22,8 @@ _MOST_VERTICES = 2_000
 _HELD_BY_A_REGION, _MUCH_SMALLER = 3, 1 / 8
 # Far enough from a field's edge to stay inside as a 32-bit number.
 _INSIDE_PX = 0.05
+# People mark a nucleus that the image cuts where its centre would be.
+_PAST_THE_EDGE_PX = 3
 
 
 @dataclass(frozen=True)
@@ -29,10 +31,12 @@ class Fitted:
     """Attributes:
     nuclei: As yet without labels, each with what its class may be called.
     areas: What the file says are fields, each with its state.
+    regions: What was drawn round nuclei.
     """
 
     nuclei: list[tuple[Sequence[str], Nucleus]]
     areas: list[tuple[str, BaseGeometry]]
+    regions: list[BaseGeometry]
     skipped: Counter[str]
 
 
@@ -40,7 +44,7 @@ def fit(shapes: Sequence[Shape], image: ImageInfo) -> Fitted:
     """The shapes are in level-0 pixels."""
     areas = [(STATES[each.names[0]], each.geometry) for each in shapes if each.names and each.names[0] in STATES]
     others = [each for each in shapes if not (each.names and each.names[0] in STATES)]
-    found, whole = Fitted([], areas, Counter()), shapely.box(0, 0, image.width, image.height)
+    found, whole = Fitted([], areas, [], Counter()), shapely.box(0, 0, image.width, image.height)
     fields = shapely.STRtree([area for _, area in areas])
     for shape, is_region in zip(others, _regions(others), strict=True):
         geometry = shape.geometry
@@ -54,10 +58,14 @@ def fit(shapes: Sequence[Shape], image: ImageInfo) -> Fitted:
             found.skipped[OUTSIDE] += 1
             continue
         nucleus = _nucleus(shape, geometry)
-        if is_region or _is_too_large(nucleus, image):
+        if is_region or REGION in shape.names or _is_too_large(nucleus, image):
             found.skipped[REGIONS] += 1
-        elif whole.covers(shapely.Point((nucleus := _drawn_in(nucleus, geometry, fields)).x, nucleus.y)):
-            found.nuclei.append((shape.names, nucleus))
+            found.regions.append(geometry)
+            continue
+        nucleus = _drawn_in(nucleus, geometry, fields)
+        x, y = min(max(nucleus.x, 0), image.width - _INSIDE_PX), min(max(nucleus.y, 0), image.height - _INSIDE_PX)
+        if max(abs(nucleus.x - x), abs(nucleus.y - y)) <= _PAST_THE_EDGE_PX:
+            found.nuclei.append((shape.names, replace(nucleus, x=x, y=y)))
         else:
             found.skipped[OUTSIDE] += 1
     return found
@@ -96,7 +104,7 @@ def _drawn_in(nucleus: Nucleus, geometry: BaseGeometry, fields: shapely.STRtree)
     if not len(fields.geometries):
         return nucleus
     centre = shapely.Point(nucleus.x, nucleus.y)
-    nearest = fields.geometries[fields.nearest(centre)]
+    nearest: BaseGeometry = fields.geometries.item(fields.nearest(centre))
     left, top, right, bottom = nearest.bounds
     is_inside = left <= nucleus.x < right and top <= nucleus.y < bottom
     if is_inside or nearest.distance(centre) > np.sqrt(geometry.area) / 4 + _INSIDE_PX:

@@ -115,6 +115,7 @@ class Import:
             marked = self._marked.setdefault(image.id, Marked(image))
             marked.nuclei += [replace(each, label=self._label(names)) for names, each in found.nuclei]
             marked.areas += found.areas
+            marked.regions += found.regions
 
     def _label(self, names: Sequence[str]) -> str:
         is_unclassed = all(map(_NUMBERED_LAYER.fullmatch, names))

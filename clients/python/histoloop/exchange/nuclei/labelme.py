@@ -14,7 +14,13 @@ from histoloop.exchange.nuclei.views import views
 def write(export: Export, path: Path) -> list[Path]:
     is_file, written = is_one_file(path, ".json", export.fields or len(export.results.named())), list[Path]()
     for view in views(export, path.parent if is_file else path, written):
-        head = {"version": "5.5.0", "flags": {}, "imagePath": view.picture, "imageData": None, **view.marks}
+        head: dict[str, object] = {
+            "version": "5.5.0",
+            "flags": {},
+            "imagePath": view.picture,
+            "imageData": None,
+            **view.marks,
+        }
         size = dict(zip(("imageWidth", "imageHeight"), view.size_px, strict=True))
         target, shapes = path if is_file else path / f"{view.stem}.json", (_shapes(*page) for page in view.pages)
         written.append(text.write_json(target, {**head, **size}, "shapes", shapes))

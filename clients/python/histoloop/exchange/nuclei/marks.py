@@ -9,6 +9,8 @@ FIELD_NAMES = {"complete": "histoloop field: complete", "draft": "histoloop fiel
 STATES = {name: state for state, name in FIELD_NAMES.items()}
 # DICOM has no empty annotation, so an image without nuclei gets a rectangle of this name.
 NONE_FOUND = "histoloop: no nuclei found"
+# A reader names a shape so if it knows it to be drawn round nuclei.
+REGION = "histoloop: region"
 CONFIDENCE = "Confidence"
 _UUID_ROOT = "2.25."
 

@@ -7,7 +7,7 @@ import shapely
 
 from histoloop.exchange.annotations.drawing import Drawing, Shape, shapes
 from histoloop.exchange.annotations.geojson import IMAGE_KEY, class_of, features_of, geometries, kind_of
-from histoloop.exchange.nuclei.marks import CONFIDENCE, STATES
+from histoloop.exchange.nuclei.marks import CONFIDENCE, REGION, STATES
 
 
 def read(root: Any) -> Drawing:
@@ -21,10 +21,11 @@ def read(root: Any) -> Drawing:
         else:
             (detected if kind in ("cell", "detection") else drawn).extend(_shapes(feature))
     centres = shapely.STRtree(shapely.centroid([each.geometry for each in detected]))
-    kept = [each for each in drawn if STATES.keys() & each.names or not len(centres.query(each.geometry, "contains"))]
-    skipped = {"annotations hold detections, and were taken for regions": len(drawn) - len(kept)}
-    skipped["tiles are no nuclei"] = tiles
-    return Drawing([*kept, *detected], "bounds", [str(each) for each in dict.fromkeys(hints) if each], skipped)
+    for position, each in enumerate(drawn):
+        if not STATES.keys() & each.names and len(centres.query(each.geometry, "contains")) and each.geometry.area:
+            drawn[position] = replace(each, names=(REGION,))
+    named = [str(each) for each in dict.fromkeys(hints) if each]
+    return Drawing([*drawn, *detected], "bounds", named, {"tiles are no nuclei": tiles})
 
 
 def _shapes(feature: Any) -> list[Shape]:
@@ -37,7 +38,7 @@ def _shapes(feature: Any) -> list[Shape]:
     measured = properties.get("measurements") or {}
     if isinstance(measured, list):
         measured = {each["name"]: each["value"] for each in measured}
-    name = properties.get("name")
+    name = " ".join(str(properties.get("name")).lower().split())
     found = shapes([name if name in STATES else class_of(properties)], parts)
     return (
         [replace(each, confidence=float(measured[CONFIDENCE])) for each in found] if CONFIDENCE in measured else found
