@@ -17,7 +17,6 @@ from histoloop_server.orchestrator.access.caller import ALL_PROJECTS, GATEWAY, O
 from histoloop_server.orchestrator.access.gate import AccessGate
 from histoloop_server.orchestrator.erasure.sweep import finish_erasures
 from histoloop_server.orchestrator.jobs.runner import Jobs
-from histoloop_server.orchestrator.loop.state import ProjectStates
 from histoloop_server.orchestrator.presence import Presence
 from histoloop_server.orchestrator.servicer import OrchestratorServicer
 from histoloop_server.orchestrator.workspace import Workspace
@@ -41,15 +40,14 @@ def serve(
     elif not callers:
         settings.required("TOKEN", "the first admin's token")
     workspace = Workspace(folder)
-    states = ProjectStates(workspace)
-    jobs = Jobs(workspace, states)
+    jobs = Jobs(workspace)
     presence = Presence(is_embedded, lambda: bool(jobs.running()))
     # A full disk must not keep anyone from reading. Their holders were attached to the last server.
     with contextlib.suppress(StorageFull), workspace.database.write() as connection:
         leases.release_all(connection)
-    patiently(lambda: finish_erasures(states))
+    patiently(lambda: finish_erasures(jobs.states))
     jobs.tend()
-    servicer = OrchestratorServicer(workspace, states, jobs, presence)
+    servicer = OrchestratorServicer(workspace, jobs.states, jobs, presence)
     server = Server(lambda own: [servicer.register(own)], listening, AccessGate(workspace.database, callers), monitor)
     if is_shared:
         publish(server.address, own_token)

@@ -47,14 +47,10 @@ class Locks:
 
 
 class ProjectStates:
-    """Attributes:
-    train_behind: Starts a job that replaces a stale model, for a project that trains in jobs.
-    """
+    """`train_behind` starts a job that replaces a stale model, for a project that trains in jobs."""
 
-    train_behind: Callable[[Snapshot], None]
-
-    def __init__(self, workspace: Workspace) -> None:
-        self.workspace = workspace
+    def __init__(self, workspace: Workspace, train_behind: Callable[[Snapshot], None]) -> None:
+        self.workspace, self._train_behind = workspace, train_behind
         self._lock = threading.Lock()
         self._locks: dict[str, Locks] = {}
         self._open = lru_cache(_MOST_OPEN_PROJECTS)(self._new)
@@ -76,7 +72,7 @@ class ProjectStates:
 
     def _new(self, project_id: str) -> "ProjectState":
         # The locks outlive the caches, as a state may be dropped while a call still uses it.
-        return ProjectState(self.workspace, project_id, self._locks.setdefault(project_id, Locks()), self.train_behind)
+        return ProjectState(self.workspace, project_id, self._locks.setdefault(project_id, Locks()), self._train_behind)
 
 
 class ProjectState:
