@@ -1,6 +1,8 @@
 """Both detectors of nuclei with their default options, on held-out fields of two public data sets.
 
 python -m benchmarks.nuclei_detectors DATA/nuclei [--split validation] [--networks star] [--pictures FOLDER]
+
+Times are the processor's, summed over its cores, so that other work on the machine does not count.
 """
 
 import argparse
@@ -33,7 +35,9 @@ def main() -> None:
     parser.add_argument("--pictures", type=Path, help="a folder for the fields with what was found drawn on them")
     arguments = parser.parse_args()
     print(f"{torch_device().type}, {usable_cores()} cores, {arguments.split} split\n")
-    print("| data | network | F1 | precision | recall | mAP | mAR | F1 by class | training, s | megapixels/s |")
+    print(
+        "| data | network | F1 | precision | recall | mAP | mAR | F1 by class | training, core-s | megapixels/core-s |"
+    )
     print("|---" * 10 + "|")
     for name, (read, classes) in DATA_SETS.items():
         splits = read(arguments.folder)
@@ -46,17 +50,17 @@ def _row(recipe: DetectorRecipe, splits: Splits, split: str, classes: Sequence[s
     fields = [Field(_pixels(path), _arrays(nuclei, classes)) for path, nuclei in splits["training"]]
     course, device = DetectorCourse(recipe.steps_for(False), 0, len(classes), False), torch_device()
     check(recipe)
-    start = time.perf_counter()
+    start = time.process_time()
     with seeded(course.seed, device):
         trainer = make_trainer(recipe, course, fields, device)
         trainer.begin()
     trainer.run(0, np.inf)
-    training_s = time.perf_counter() - start
+    training_s = time.process_time() - start
 
     detector, pictures = TrainedDetector(recipe, course, trainer.result()), [_pixels(path) for path, _ in splits[split]]
-    start = time.perf_counter()
+    start = time.process_time()
     detected = detector.detect(pictures, [0] * len(classes))
-    speed = sum(picture.size for picture in pictures) / 3e6 / (time.perf_counter() - start)
+    speed = sum(picture.size for picture in pictures) / 3e6 / (time.process_time() - start)
 
     pairs = [
         (path, truth, _records(each, classes)) for (path, truth), each in zip(splits[split], detected, strict=True)

@@ -9,7 +9,7 @@ from histoloop.cells.nucleus import Nucleus
 
 CLASSES = ["normal", "suspect", "abnormal"]
 # With these the star detector learns such fields in a few seconds, and downloads nothing.
-QUICK = {"pretrained": False, "first_steps": 120, "steps": 40, "batch_size": 4, "crop_px": 64}
+QUICK = {"pretrained": False, "first_steps": 70, "steps": 40, "batch_size": 4, "crop_px": 64}
 
 GROUND = (236, 228, 234)
 _COLOURS = np.array([(50, 80, 200), (40, 160, 60), (190, 30, 40)])

@@ -74,7 +74,7 @@ def detectors():
     fields = [drawn.field(seed) for seed in range(3)]
     return {
         "star": trained(fields, QUICK["first_steps"])[0],
-        "mask-rcnn": trained(fields, 80, network="mask-rcnn", batch_size=2)[0],
+        "mask-rcnn": trained(fields, 70, network="mask-rcnn", batch_size=2)[0],
     }
 
 
@@ -140,7 +140,7 @@ def test_glass_is_passed_over_but_one_faint_nucleus_on_it_is_not(detectors, monk
 
 def test_points_give_points_until_a_later_round_brings_outlines_and_a_class():
     fields = [as_points(*drawn.field(seed, shares=(1, 1))) for seed in range(3)]
-    detector, weights = trained(fields, 60, class_count=2)
+    detector, weights = trained(fields, 40, class_count=2)
     assert measured(detector, [drawn.field(10, shares=(1, 1))]).detection.f1 > 0.9
     assert not detector.detect([fields[0][0]], [0, 0])[0].sizes.any()
 
@@ -199,7 +199,9 @@ def test_rare_classes_weigh_as_in_the_paper():
     field = as_field(*drawn.field(0, 720, shares=(100, 1, 1)))
     assert Crops([field], DetectorRecipe(crop_px=64, oversampling=0), 4).class_weights().tolist() == [1, 20, 20, 1]
     recipe = DetectorRecipe(crop_px=64, oversampling=0, most_class_weight=1000)
-    alone, oversampled = (Crops([field], each, 3).class_weights()[2] for each in (recipe, replace(recipe, oversampling=1)))
+    alone, oversampled = (
+        Crops([field], each, 3).class_weights()[2] for each in (recipe, replace(recipe, oversampling=1))
+    )
     assert 1 < oversampled < alone / 3
 
 
