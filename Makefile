@@ -81,6 +81,12 @@ bench: $(INSTALLED) browser servers .venv-bench/.installed
 	$(BIN)/python -m benchmarks.focal_mnist
 	$(BIN)/python -m benchmarks.alhs_kather "$(KATHER)"
 	$(BIN)/python -m benchmarks.round_speed
+	$(BIN)/python -m benchmarks.large_pool "$(KATHER)" --peer-python .venv-bench/bin/python
+	$(BIN)/python -m benchmarks.focal_speed
+	$(BIN)/python -m benchmarks.interfaces "$(KATHER)"
 	$(BIN)/python -m benchmarks.large_slide
 	$(BIN)/python -m benchmarks.replica_speed "$(KATHER)"
 	$(BIN)/python -m benchmarks.page_speed "$(KATHER)"
+	$(if $(NUCLEI),$(BIN)/python -m benchmarks.nuclei_detectors "$(NUCLEI)")
+	$(if $(NUCLEI),$(BIN)/python -m benchmarks.cell_loop "$(NUCLEI)")
+	$(if $(COUNTS),$(BIN)/python -m benchmarks.cervical_counts "$(COUNTS)")

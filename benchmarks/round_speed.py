@@ -9,7 +9,7 @@ import json
 import statistics
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TypeVar
 
@@ -31,8 +31,10 @@ SLIDE_SIDE = 100
 SHARD = 500
 
 
-def fill(folder: Path, patches: int, dimensions: int, slide: Path | None = None) -> None:
-    """With a `slide`, every image has its pixels."""
+def fill(
+    folder: Path, patches: int, dimensions: int, slide: Path | None = None, names: Sequence[str] = ("speed",)
+) -> None:
+    """With a `slide`, every image has its pixels. The projects of those `names` share the pool."""
     where_from = (str(slide), slide.stat().st_size, slide.stat().st_mtime_ns) if slide else ("", 0, 0)
     rng, database, store = (
         np.random.default_rng(0),
@@ -44,12 +46,13 @@ def fill(folder: Path, patches: int, dimensions: int, slide: Path | None = None)
     rectangles = 224 * np.column_stack([column, row, np.ones((len(row), 2))]).astype("<i4")
     clean = np.zeros((SHARD, 4), np.uint8)
     with database.write() as connection:
-        project = projects.by_name(connection, "speed")
+        project_ids = [projects.by_name(connection, name).id for name in names]
         for number in range(patches // len(row)):
             file = ImageFile(
                 rng.bytes(16).hex(), *where_from, 224 * SLIDE_SIDE, 224 * SLIDE_SIDE, False, 0.5, 0.5, 0, 0, 0, 0
             )
-            images.put(connection, project.id, [images.Image(file, f"{number}.svs", "file", "cut", len(row), True)])
+            for project_id in project_ids:
+                images.put(connection, project_id, [images.Image(file, f"{number}.svs", "file", "cut", len(row), True)])
             latent = centres[column % len(CLASSES)] + 2 * rng.normal(size=(len(row), 48))
             embeddings = latent @ mixing + rng.standard_normal((len(row), dimensions), np.float32)
             for part, start in enumerate(range(0, len(row), SHARD)):

@@ -41,6 +41,10 @@ def project(new_project, tiles):
 def test_a_strategy_learns_and_predicting_leaves_the_pool_alone(new_project, tiles, tmp_path, strategy):
     project = new_project(strategy=strategy, gan_options=BRIEF_GAN)
     assert project.add(tiles[0]).wait().patches == 120
+    if strategy == "focal":
+        # It avoids what is unlike its labels, so a class that the first batch missed would stay missed.
+        firsts = {tiles[1][row["source"]]: row["id"] for row in project.patches().to_pylist()}
+        project.label({patch: name for name, patch in firsts.items()})
     picked = play(project, tiles[1], rounds=4)
     unseen = made.write_tiles(tmp_path, 10, seed=1)
     table = project.predict(tmp_path).wait()

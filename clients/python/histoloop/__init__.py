@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from histoloop.evaluation import Advice, Estimate, Evaluation
     from histoloop.exchange.counts_table import read_counts
     from histoloop.exchange.import_report import ImportReport
+    from histoloop.exchange.nuclei.import_report import NucleiImport
     from histoloop.generated import GeneratedPatch
     from histoloop.job import Job, PredictJob, TableJob
     from histoloop.model import Model
@@ -84,6 +85,7 @@ __all__ = [
     "Model",
     "ModelCard",
     "NotFound",
+    "NucleiImport",
     "Nucleus",
     "Outage",
     "Patch",
@@ -117,6 +119,7 @@ _MODULES = (
     "cells.patient_model",
     "exchange.import_report",
     "exchange.counts_table",
+    "exchange.nuclei.import_report",
 )
 
 if not TYPE_CHECKING:

@@ -161,7 +161,7 @@ class TableJob(Job["pa.Table"]):
 
     def delete(self) -> None:
         """With its results, and the uploads that nothing else needs."""
-        self._connection.call(lambda api: api.DeleteJob, pb.DeleteJobRequest(job_id=self.id))
+        self._connection.call(lambda api: api.DeleteJob, pb.DeleteJobRequest(request_id=new_id(), job_id=self.id))
 
     def export(self, path: messages.PathLike, format: str | None = None) -> list[Path]:
         """Write the table, and return what was written.

@@ -26,8 +26,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
             f"--{kind}", action="append", default=[], type=Path, metavar="TABLE", help=f"of {kind} patients only"
         )
     parser.add_argument("--positive-labels", type=options.names, metavar="A,B", help="unless they say so themselves")
-    for name, (kind, text) in _SETTINGS.items():
-        parser.add_argument(f"--{name.replace('_', '-')}", type=kind, metavar="N", help=text)
+    for name, (number, text) in _SETTINGS.items():
+        parser.add_argument(f"--{name.replace('_', '-')}", type=number, metavar="N", help=text)
     parser.add_argument("--model", type=Path, metavar="FILE", help="a model.json that this command wrote")
     parser.add_argument("--out", type=Path, default=Path("patients"), metavar="DIR", help="default: %(default)s")
     parser.add_argument("--project", metavar="NAME", help="on a server, one that you are an admin of")

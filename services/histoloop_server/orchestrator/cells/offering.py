@@ -36,12 +36,10 @@ def next_fields(
     if not 1 <= count <= MOST_FIELDS:
         raise InvalidInput(f"{count} fields were asked for. Ask for 1 to {MOST_FIELDS}.")
     with state.locks.offering:
-        teaching, database = Teaching(state), state.workspace.database
+        leased, teaching, database = state.leased(), Teaching(state), state.workspace.database
         project, standing, pool = teaching.project, teaching.standing, state.snapshot().pools[split]
         if split != "training" and not len(pool):
             raise InvalidInput(f"No case is held out for {split}. Hold some out first.")
-        with database.read() as connection:
-            leased = leases.active(connection, project.id)
         if repeated := [key for key, each in leased.items() if each.batch_id == holder.batch_id]:
             return [standing.get(key, Version(key)) for key in repeated]
         # A suggestion would pull the answers that a detector is judged by towards its own.

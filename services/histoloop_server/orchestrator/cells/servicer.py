@@ -17,15 +17,13 @@ from histoloop_server.orchestrator.cells.fields import Marks, Version
 from histoloop_server.orchestrator.cells.settings import graded
 from histoloop_server.orchestrator.cells.teaching import Teaching
 from histoloop_server.orchestrator.database.engine import is_repeat
+from histoloop_server.orchestrator.frozen.freezing import LONGEST_DESCRIPTION
 from histoloop_server.orchestrator.jobs.listing import sources_of
 from histoloop_server.orchestrator.loop.state import Untrained
-from histoloop_server.orchestrator.paging import next_token, position_of
+from histoloop_server.orchestrator.paging import PAGE, next_token, position_of
 from histoloop_server.orchestrator.patch_id import PatchId
 from histoloop_server.orchestrator.study.measuring import now
 from histoloop_server.storage.store import digest
-
-_PAGE = 10_000
-_LONGEST_DESCRIPTION = 10_000
 
 
 class CellCalls(Calls):
@@ -63,7 +61,7 @@ class CellCalls(Calls):
             self._check_not_held_out(project, [each for each in found if each.annotator not in ("", caller.name)])
         if new := [each.id for each in found if not each.is_saved]:
             self._states[project.id].check_in_pool(new)
-        start, size = position_of(request.page_token), MOST_AT_ONCE if request.with_nuclei else _PAGE
+        start, size = position_of(request.page_token), MOST_AT_ONCE if request.with_nuclei else PAGE
         page = self._fields(project, found[start : start + size], request.with_nuclei or bool(ids))
         return pb.ListFieldsResponse(fields=page, next_page_token=next_token(start + size, len(found)))
 
@@ -106,6 +104,8 @@ class CellCalls(Calls):
                 if earlier.weights_key == key:
                     return pb.FreezeCellModelResponse(model=messages.model(earlier))
             detectors.check_name(connection, project.id, request.name)
+        if len(request.description) > LONGEST_DESCRIPTION:
+            raise InvalidInput(f"The description is too long. Give at most {LONGEST_DESCRIPTION:,} characters.")
         if request.patient_model_json and not request.model:
             raise InvalidInput(
                 "A model of patients belongs to the detector whose counts it was fitted to, and a draft changes. "
@@ -121,7 +121,7 @@ class CellCalls(Calls):
                 name=request.name,
                 weights_key=key,
                 patient_model=_checked_patient_model(request.patient_model_json, source),
-                description=request.description[:_LONGEST_DESCRIPTION],
+                description=request.description,
                 created=now(),
             )
             store.write(key, store.read(source.weights_key))

@@ -26,7 +26,7 @@ from histoloop_server.orchestrator.workspace import Workspace
 from histoloop_server.storage.store import ObjectStore, digest
 from histoloop_server.storage.tensors import write_arrays
 
-_LONGEST_DESCRIPTION = 5000
+LONGEST_DESCRIPTION = 5000
 _SAME_PATIENTS = (
     "Each slide's label is from a regression that never saw its case. The patch model did learn from these cases, so "
     "only held-out ones show the whole."
@@ -42,10 +42,10 @@ class Wish:
 
 def freeze(state: ProjectState, folder_id: str, wish: Wish, fresh: bool, go_on: Callable[[], None]) -> Frozen:
     workspace, snapshot = state.workspace, state.snapshot()
-    if not 0 <= wish.least_confidence < 1 or len(wish.description) > _LONGEST_DESCRIPTION:
+    if not 0 <= wish.least_confidence < 1 or len(wish.description) > LONGEST_DESCRIPTION:
         raise InvalidInput(
             f"Give a least_confidence from 0 to below 1, and a description of at most "
-            f"{_LONGEST_DESCRIPTION:,} characters."
+            f"{LONGEST_DESCRIPTION:,} characters."
         )
     with workspace.database.read() as connection:
         if earlier := records.by_folder(connection, folder_id):

@@ -73,7 +73,7 @@ class JobCalls(Calls):
         return pb.CancelJobResponse(job=self._job(self._jobs.cancel(once(request.request_id), request.job_id)))
 
     def DeleteJob(self, request: pb.DeleteJobRequest, context: Context) -> pb.DeleteJobResponse:
-        delete_job(self._workspace, request.job_id)
+        delete_job(self._workspace, once(request.request_id), request.job_id)
         return pb.DeleteJobResponse()
 
     def ResumeJob(self, request: pb.ResumeJobRequest, context: Context) -> pb.ResumeJobResponse:

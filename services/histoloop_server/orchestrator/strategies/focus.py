@@ -6,7 +6,9 @@ from typing import ClassVar
 import numpy as np
 
 from histoloop_server.arrays import Floats, Integers
+from histoloop_server.options import ranged
 from histoloop_server.orchestrator.strategies.strategy import (
+    SHORTLIST,
     Evidence,
     Round,
     Strategy,
@@ -24,8 +26,10 @@ _CHECKED_SHARE = 0.01
 class Focus(Strategy):
     learners: ClassVar[tuple[str, ...]] = ("frozen",)
 
+    shortlist: int = ranged(SHORTLIST, 10_000, 200_000)
+
     def select(self, round_: Round, count: int) -> Integers:
-        rows = shortlist(round_)
+        rows = shortlist(round_, self.shortlist)
         weights = self.score(round_, rows)
         rejected = round_.scores(rows, ["artifact"])["artifact"] > _REJECTED_ABOVE
         checks = min(round_.rng.binomial(count, _CHECKED_SHARE), int(rejected.sum()))

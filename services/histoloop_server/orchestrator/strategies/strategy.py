@@ -107,15 +107,15 @@ class Strategy(ABC):
         """Exactly `count` different available rows, best first. There are at least that many."""
 
 
-def shortlist(round_: Round) -> Integers:
+def shortlist(round_: Round, size: int = SHORTLIST) -> Integers:
     """All available rows, or of a large pool a sample, which bounds a round's time.
 
     A pool's order is random, so any run of it is a sample. The run moves on with each pick, and what the last round
     computed about most of it still serves.
     """
-    if len(round_.available) <= SHORTLIST:
+    if len(round_.available) <= size:
         return round_.available
-    return np.sort(round_.available.take(_NEW_PER_PICK * len(round_.chosen) + np.arange(SHORTLIST), mode="wrap"))
+    return np.sort(round_.available.take(_NEW_PER_PICK * len(round_.chosen) + np.arange(size), mode="wrap"))
 
 
 def some_of(rows: Integers, count: int, rng: np.random.Generator) -> Integers:
