@@ -19,7 +19,7 @@ FROM ${BASE}
 # torch looks its user up by number, and fails if there is none.
 RUN echo "histoloop:x:10001:10001::/scratch:/usr/sbin/nologin" >> /etc/passwd \
     && echo "histoloop:x:10001:" >> /etc/group \
-    && install -d -o 10001 -g 10001 /scratch
+    && install -d -o 10001 -g 10001 /scratch /spool
 COPY --from=build /opt/histoloop /opt/histoloop
 ENV PATH=/opt/histoloop/bin:$PATH \
     HOME=/scratch \

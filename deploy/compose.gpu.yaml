@@ -1,4 +1,4 @@
-# Add to compose.yaml on a machine with the NVIDIA Container Toolkit. The three services share one GPU.
+# Add to compose.yaml on a machine with the NVIDIA Container Toolkit. The four services share one GPU.
 x-gpu: &gpu
   image: ${HISTOLOOP_GPU_IMAGE:-histoloop:gpu}
   environment:
@@ -18,3 +18,4 @@ services:
       args: {FLAVOUR: gpu, BASE: null}
   inference: *gpu
   generative: *gpu
+  cells: *gpu

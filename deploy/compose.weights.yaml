@@ -11,3 +11,4 @@ x-weights: &weights
 services:
   features: *weights
   inference: *weights
+  cells: *weights

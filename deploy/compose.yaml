@@ -60,6 +60,7 @@ x-environments:
     HISTOLOOP_INFERENCE_ADDRESS: grpcs://inference:7000
     HISTOLOOP_OUTLIERS_ADDRESS: grpcs://outliers:7000
     HISTOLOOP_GENERATIVE_ADDRESS: grpcs://generative:7000
+    HISTOLOOP_CELLS_ADDRESS: grpcs://cells:7000
     HISTOLOOP_ROOTS: ${HISTOLOOP_ROOTS:-file:///slides}
     HISTOLOOP_OIDC_ISSUER:
     HISTOLOOP_OIDC_CLIENT_ID:
@@ -197,6 +198,20 @@ services:
       - ca.crt
     depends_on: *migrated
 
+  cells:
+    <<: *service
+    command: [serve, cells]
+    environment: *worker
+    networks: [work]
+    volumes:
+      - /scratch
+      - /tmp
+    secrets:
+      - {source: cells.crt, target: tls.crt}
+      - {source: cells.key, target: tls.key}
+      - ca.crt
+    depends_on: *migrated
+
   minio:
     # It stays root, without capabilities, as root owns a new volume.
     <<: *confined
@@ -279,6 +294,8 @@ secrets:
   outliers.key: {file: certificates/outliers.key}
   generative.crt: {file: certificates/generative.crt}
   generative.key: {file: certificates/generative.key}
+  cells.crt: {file: certificates/cells.crt}
+  cells.key: {file: certificates/cells.key}
   minio.crt: {file: certificates/minio.crt}
   minio.key: {file: certificates/minio.key}
   postgresql.crt: {file: certificates/postgresql.crt}

@@ -49,7 +49,7 @@ certify() {
 certify ca "basicConstraints=critical,CA:TRUE,pathlen:0
 keyUsage=critical,keyCertSign" -signkey "$made/ca.key"
 
-for service in orchestrator gateway features inference outliers generative minio postgresql; do
+for service in orchestrator gateway features inference outliers generative cells minio postgresql; do
     names=DNS:$service
     case $service in orchestrator | gateway) names=$names,$public,DNS:localhost,IP:127.0.0.1 ;; esac
     certify "$service" "basicConstraints=critical,CA:FALSE

@@ -26,7 +26,7 @@ from minio import Minio
 import histoloop
 from tests.cluster.programs import eventually, free_port, program
 
-WORKERS = ("features", "inference", "outliers", "generative")
+WORKERS = ("features", "inference", "outliers", "generative", "cells")
 
 
 def write_certificates(folder):

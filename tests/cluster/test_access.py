@@ -13,6 +13,7 @@ from playwright.sync_api import expect
 import histoloop
 from histoloop.transport.link import Endpoint
 from histoloop.v1 import (
+    cells_pb2,
     features_pb2,
     generative_pb2,
     inference_pb2,
@@ -43,8 +44,9 @@ VIEWERS = {
         "ListImages",
     ),
     *("ListPatches", "ReadPatches", "ReadRegion", "ReadOverview", "FindSimilar", "FindOutliers", "ListLabels"),
+    *("ListFields", "ListCellModels"),
 }
-ANNOTATORS = {"NextBatch", "NextReads", "SubmitLabels", "UndoLabels", "TakeBack"}
+ANNOTATORS = {"NextBatch", "NextReads", "SubmitLabels", "UndoLabels", "TakeBack", "NextFields", "SaveFields"}
 WORKSPACE_ADMINS = {"CreateProject", "DescribeEncoder", "DescribeWorkers", "ErasePatient"}
 
 
@@ -88,6 +90,9 @@ def test_every_call_refuses_no_token_a_wrong_role_and_another_projects_user(clus
         assert is_refused("stranger", project="elsewhere")
     if method.name in ANNOTATORS | {"ListLabels"}:
         assert is_refused("annotator", annotator="someone else")
+    if method.name == "ListFields":
+        assert is_refused("annotator", with_nuclei=True)
+        assert is_refused("viewer", patch_ids=["any"])
     if method.name in WORKSPACE_ADMINS:
         assert is_refused("admin")
     elif method.name not in ANYONES | {"ListJobs", "IdentifyReader"}:
@@ -99,7 +104,7 @@ def test_the_policy_lists_exactly_the_calls_that_there_are():
 
 
 @pytest.mark.parametrize(
-    "module", [features_pb2, inference_pb2, outliers_pb2, generative_pb2], ids=lambda module: module.__name__
+    "module", [features_pb2, inference_pb2, outliers_pb2, generative_pb2, cells_pb2], ids=lambda module: module.__name__
 )
 def test_every_call_of_a_worker_refuses_even_an_admin(cluster, module):
     (own,), (common,) = (each.DESCRIPTOR.services_by_name.values() for each in (module, worker_pb2))

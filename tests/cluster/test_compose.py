@@ -152,7 +152,7 @@ def test_optional_settings_are_passed_on_only_when_set(folder, config):
 def test_the_overrides_add_gpus_and_weights(folder, config):
     services = configured(folder, "compose.gpu.yaml", "compose.weights.yaml", HISTOLOOP_WEIGHTS="/srv/w")["services"]
     changed = {name for name, own in services.items() if own != config["services"][name]}
-    assert changed == {"features", "inference", "generative"}
+    assert changed == {"features", "inference", "generative", "cells"}
     for name in changed:
         assert services[name]["environment"]["HISTOLOOP_DEVICE"] == "cuda"
         assert services[name]["deploy"]["resources"]["reservations"]["devices"][0]["capabilities"] == ["gpu"]
@@ -160,6 +160,24 @@ def test_the_overrides_add_gpus_and_weights(folder, config):
     assert {name for name in SERVICES if built[services[name]["image"]] == "gpu"} == changed
     binds = {v["target"]: (v["source"], v["read_only"]) for v in services["features"]["volumes"] if "source" in v}
     assert binds == {"/slides": (str(folder.parent / "my slides"), True), "/weights": ("/srv/w", True)}
+    assert services["cells"]["environment"]["HISTOLOOP_WEIGHTS"] == "/weights"
+
+
+def test_the_hospital_service_is_an_override_with_a_token_of_its_own(folder, config):
+    assert "HISTOLOOP_SITE is missing" in compose(folder, "compose.hospital.yaml", HISTOLOOP_HOSPITAL_TOKEN="t").stderr
+    joined = configured(
+        folder, "compose.hospital.yaml", HISTOLOOP_SITE="/srv/site", HISTOLOOP_HOSPITAL_TOKEN="own", PACS_SECRET="pacs"
+    )
+    own, gateway = joined["services"]["hospital"], config["services"]["gateway"]
+    assert joined["services"] == config["services"] | {"hospital": own}
+    for key in ("image", "pull_policy", "read_only", "cap_drop", "security_opt", "healthcheck", "networks"):
+        assert own[key] == gateway[key]
+    assert [own["environment"][name] for name in ("HISTOLOOP_TOKEN", "PACS_SECRET")] == ["own", "pacs"]
+    assert not any(dotenv(folder)[secret] in json.dumps(own) for secret in SECRETS)
+    assert [port["target"] for port in own["ports"]] == [2575, 11112]
+    kept = {v["target"]: (v["source"], v.get("read_only", False)) for v in own["volumes"] if "source" in v}
+    assert kept == {"/spool": ("spool", False), "/site": ("/srv/site", True)}
+    call(joined, "hospital", "orchestrator", urlsplit(own["environment"]["HISTOLOOP_WORKSPACE"]).hostname)
 
 
 @pytest.mark.parametrize(("status", "code"), [(200, 0), (503, 1)])

@@ -30,6 +30,7 @@ KILLED = [
     "postgres",
     "features1",
     "generative0",
+    "cells0",
 ]
 FAULTS = [
     *(("kill", name) for name in KILLED * 3),
@@ -106,7 +107,7 @@ def strike(cluster, kind, name):
 
 
 @pytest.mark.filterwarnings("ignore:Model .* has seen nothing like")
-def test_through_31_faults_no_label_is_lost_or_doubled_and_the_results_are_the_same(hl, encoder, tiles, tmp_path):
+def test_through_34_faults_no_label_is_lost_or_doubled_and_the_results_are_the_same(hl, encoder, tiles, tmp_path):
     with (
         Cluster() as cluster,
         cluster.stores().services(features=2).connect() as remote,

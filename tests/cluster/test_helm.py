@@ -16,7 +16,7 @@ from tests.cluster.programs import eventually
 pytestmark = pytest.mark.cluster
 
 CHART = Path(__file__).resolve().parents[2] / "deploy/helm/histoloop"
-WORKERS = ["features", "inference", "outliers", "generative"]
+WORKERS = ["features", "inference", "outliers", "generative", "cells"]
 SERVICES = ["orchestrator", "gateway", *WORKERS]
 STORES = ["minio", "postgresql"]
 OTHER_AUTHORITY = "-----BEGIN CERTIFICATE-----\nb3RoZXI=\n-----END CERTIFICATE-----\n"
@@ -66,6 +66,13 @@ EXTERNAL = {
             "oidc": egress("192.0.2.6/32", 443),
             "otlp": egress("192.0.2.7/32", 4318),
         },
+    },
+}
+HOSPITAL = {
+    "hospital": {"enabled": True, "siteSecret": "site", "envSecret": "site-env", "service": {"type": "LoadBalancer"}},
+    "networkPolicy": {
+        "ingress": {"hospital": block("192.0.2.8/32")},
+        "egress": {"hospital": egress("192.0.2.9/32", 2576)},
     },
 }
 
@@ -148,7 +155,7 @@ def environment(pod):
 
 def projected(pod):
     for volume in pod["spec"]["volumes"]:
-        assert "secret" not in volume
+        assert "secret" not in volume or volume["name"] == "site"
         for source in volume.get("projected", {}).get("sources", []):
             [(kind, reference)] = source.items()
             yield from ((kind, reference["name"], item["key"], item["path"]) for item in reference["items"])
@@ -201,12 +208,12 @@ def bundled(plane):
             "claimRef": {"namespace": "bundled", "name": f"data-lab-histoloop-{store}-0"},
         }
         plane.create({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": store}, "spec": disk})
-    return Release(plane, "bundled", BUNDLED, pods=12)
+    return Release(plane, "bundled", BUNDLED, pods=13)
 
 
 @pytest.fixture(scope="module")
 def external(plane):
-    return Release(plane, "external", EXTERNAL, pods=6)
+    return Release(plane, "external", EXTERNAL, pods=7)
 
 
 def test_the_chart_is_clean_and_of_this_version(plane):
@@ -238,7 +245,7 @@ def test_gpu_pods_fill_the_gpus_and_the_others_keep_off_them(bundled):
         ("features", None): 1,
         ("outliers", "memory"): 1,
         ("gateway", "plain"): 2,
-        **{(name, "plain"): 1 for name in ("orchestrator", "inference", "generative", *STORES)},
+        **{(name, "plain"): 1 for name in ("orchestrator", "inference", "generative", "cells", *STORES)},
     }
 
 
@@ -335,7 +342,7 @@ def test_the_network_allows_only_the_needed_flows(bundled):
         *((name, "minio", 9000) for name in ("orchestrator", *WORKERS)),
     }
     dns = {(name, "kube-system", 53) for name in SERVICES}
-    hub = {(name, "0.0.0.0/0", 443) for name in ("features", "inference")}
+    hub = {(name, "0.0.0.0/0", 443) for name in ("features", "inference", "cells")}
     assert bundled.flows() == (inside | dns | hub, inside)
 
 
@@ -383,7 +390,7 @@ def test_slides_and_weights_are_mounted_read_only_where_they_are_read(external):
         return {name: mount.get("readOnly") for name, mount in mounts if mount["mountPath"] == path}
 
     assert mounting("/mnt/archive") == {"orchestrator": True, "features": True}
-    assert mounting("/weights") == {"features": True, "inference": True}
+    assert mounting("/weights") == {"features": True, "inference": True, "cells": True}
     assert environment(external.pods["inference"])["HISTOLOOP_WEIGHTS"] == "/weights"
     assert environment(external.pods["orchestrator"])["HISTOLOOP_ROOTS"] == "s3://scans/2024,file:///mnt/archive"
     assert external.pods["features"]["spec"]["securityContext"]["supplementalGroups"] == [1500000]
@@ -397,9 +404,34 @@ def test_the_ingress_leads_to_the_gateway(external):
     assert backend["port"]["name"] == service["spec"]["ports"][0]["name"]
 
 
+def test_the_hospital_service_has_its_site_file_its_ports_a_spool_and_no_other_secret(plane, tmp_path):
+    release = Release(plane, "joined", HOSPITAL, pods=11)
+    pod, service = release.pods["hospital"], release.named("services")["lab-histoloop-hospital"]["spec"]
+    own, volumes = container(pod), {volume["name"]: volume for volume in pod["spec"]["volumes"]}
+    mounts = {mount["mountPath"]: volumes[mount["name"]] for mount in own["volumeMounts"]}
+    assert (own["args"], mounts["/site"]["secret"]["secretName"]) == (["hospital", "run", "/site/site.toml"], "site")
+    assert mounts["/spool"]["persistentVolumeClaim"]["claimName"] in release.named("persistentvolumeclaims")
+    assert (own["envFrom"], secrets_of(pod)) == ([{"secretRef": {"name": "site-env"}}], set())
+    ports = {port["name"]: port["containerPort"] for port in own["ports"]}
+    assert {port["port"]: ports[port["targetPort"]] for port in service["ports"]} == {2575: 2575, 11112: 11112}
+    assert (service["externalTrafficPolicy"], ports[own["readinessProbe"]["httpGet"]["port"]]) == ("Local", 9090)
+    host = urlsplit(environment(pod)["HISTOLOOP_WORKSPACE"]).hostname
+    call(release.tls_files(), "hospital", "orchestrator", host, tmp_path)
+    out, into = ({flow for flow in flows if "hospital" in flow} for flows in release.flows())
+    inside = {("hospital", "orchestrator", 7000)}
+    assert out == inside | {("hospital", "kube-system", 53), ("hospital", "192.0.2.9/32", 2576)}
+    assert into == inside | {("192.0.2.8/32", "hospital", port) for port in (2575, 11112)}
+
+
+def test_a_hospital_service_without_a_receiver_has_neither_its_port_nor_a_spool(plane):
+    values = HOSPITAL | {"hospital": HOSPITAL["hospital"] | {"ports": {"receiver": 0}}}
+    rendered = plane.output("helm", "template", CHART, "--values=-", stdin=json.dumps(values))
+    assert ["2575" in rendered, "receiver" in rendered, "/spool" in rendered] == [True, False, False]
+
+
 def test_an_upgrade_leaves_the_autoscalers_count_alone(plane):
     values = {"gateway": {"autoscaling": {"enabled": True}}}
-    release = Release(plane, "scaled", values, pods=8)
+    release = Release(plane, "scaled", values, pods=9)
     [autoscaler] = release.get("horizontalpodautoscalers")
     target = autoscaler["spec"]["scaleTargetRef"]["name"]
     plane.output("kubectl", "scale", "deployment", target, "--replicas=3", "--namespace", release.namespace)
@@ -408,7 +440,7 @@ def test_an_upgrade_leaves_the_autoscalers_count_alone(plane):
 
 
 def test_secrets_and_certificates_outlast_upgrades_and_reinstalling(plane, bundled, tmp_path):
-    release = Release(plane, "upgraded", {}, pods=9)
+    release = Release(plane, "upgraded", {}, pods=10)
     secrets, templates = release.secrets(), release.templates()
     assert not set(secrets["lab-histoloop-secrets"].values()) & set(bundled.secrets()["lab-histoloop-secrets"].values())
 
@@ -433,7 +465,7 @@ def test_secrets_and_certificates_outlast_upgrades_and_reinstalling(plane, bundl
 def test_the_longest_release_name_still_gives_pods(plane):
     plane.add_restricted_namespace("long")
     plane.output("helm", "install", "n" * 53, CHART, "--namespace=long")
-    eventually(lambda: len(plane.get("pods", "long")) == 9, timeout_s=30)
+    eventually(lambda: len(plane.get("pods", "long")) == 10, timeout_s=30)
 
 
 @pytest.mark.parametrize(
@@ -454,6 +486,7 @@ def test_the_longest_release_name_still_gives_pods(plane):
         ({"slides": {"volumes": [{"claimName": "slides", "mountPath": "/etc"}]}}, "mountPath"),
         ({"networkPolicy": {"egress": {"s3": [{"to": []}]}}}, "s3"),
         ({"tls": {"caBundle": "ca.pem"}}, "caBundle"),
+        ({"hospital": {"ports": {"receiver": 104}}}, "receiver"),
     ],
 )
 def test_the_schema_refuses(plane, values, named):
@@ -476,6 +509,9 @@ def test_the_schema_refuses(plane, values, named):
         ({"networkPolicy": {"ingress": EXTERNAL["networkPolicy"]["ingress"]}}, "Set networkPolicy.egress.database"),
         ({"features": {"autoscaling": {"enabled": True, "minReplicas": 5}}}, "above maxReplicas"),
         ({"extraEnv": {"HISTOLOOP_TOKEN": "mine"}}, "extraEnv cannot hold HISTOLOOP_TOKEN"),
+        ({"hospital": {"enabled": True}}, "set hospital.siteSecret"),
+        ({"hospital": {"ports": {"receiver": 2575}}}, "two different numbers"),
+        ({"hospital": HOSPITAL["hospital"]}, "Set networkPolicy.egress.hospital"),
     ],
 )
 def test_values_that_could_not_work_together_are_refused_with_advice(plane, change, advice):

@@ -8,6 +8,7 @@ import pytest
 
 import histoloop
 from histoloop.cli.main import main
+from histoloop_server.detector_recipe import DetectorRecipe
 from tests import made
 from tests.cluster.programs import free_port
 from tests.cluster.servers import Cluster
@@ -125,4 +126,8 @@ def test_a_bundle_of_weights_serves_a_site_with_no_network(tmp_path, tiles):
         "Added 120 images"
         in run(*adding, "--workspace", tmp_path / "work", **cut_off, HISTOLOOP_WEIGHTS=str(tmp_path / "weights")).stdout
     )
+    program = "import sys, histoloop; histoloop.connect(sys.argv[1]).create_cell_project('cells', ['a'])"
+    site = os.environ | cut_off | {"HISTOLOOP_WEIGHTS": str(tmp_path / "weights")}
+    subprocess.run([sys.executable, "-c", program, tmp_path / "work"], env=site, check=True)
+    assert list((tmp_path / "weights/hub").glob(f"*{DetectorRecipe().resolved().backbone}"))
     assert not (tmp_path / "cache").exists()

@@ -117,7 +117,7 @@ def test_a_missing_workspace_is_not_created(tmp_path, capsys):
 @pytest.mark.slow
 def test_doctor_reports_the_devices_in_use(run):
     report = run("doctor")
-    assert set(report["devices"]) == {"features", "inference", "outliers", "generative"}
+    assert set(report["devices"]) == {"features", "inference", "outliers", "generative", "cells"}
     assert "torch" in report["packages"]
 
 

@@ -201,11 +201,11 @@ def addresses(tmp_path_factory):
     with ExitStack() as stack:
         found = {
             name: stack.enter_context(served(name, folder))
-            for name in ("features", "inference", "outliers", "generative")
+            for name in ("features", "inference", "outliers", "generative", "cells")
         }
         settings = {f"HISTOLOOP_{name.upper()}_ADDRESS": f"grpc://{address}" for name, address in found.items()}
         yield found | {"orchestrator": stack.enter_context(served("orchestrator", folder, **settings))}
-        assert len(services(folder)) == 5
+        assert len(services(folder)) == 6
 
 
 def test_the_loop_runs_against_separately_served_services(addresses, encoder, tiles):
@@ -220,7 +220,7 @@ def test_the_loop_runs_against_separately_served_services(addresses, encoder, ti
         histoloop.connect(f"grpc://{addresses['orchestrator']}", token="private")
 
 
-@pytest.mark.parametrize("service", ["orchestrator", "features", "inference", "outliers", "generative"])
+@pytest.mark.parametrize("service", ["orchestrator", "features", "inference", "outliers", "generative", "cells"])
 def test_a_service_has_health_and_reflection_and_every_method_needs_the_token(addresses, service):
     endpoint = Endpoint(addresses[service], "public" if service == "orchestrator" else "private")
     name = f"histoloop.v1.{service.title()}Service"

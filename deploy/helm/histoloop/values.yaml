@@ -81,6 +81,35 @@ generative:
   nodeSelector: {}
   tolerations: []
 
+cells:
+  replicas: 1
+  gpus: 0
+  resources:
+    requests: {cpu: 2, memory: 2Gi}
+    limits: {memory: 8Gi}
+  autoscaling: {enabled: false, minReplicas: 1, maxReplicas: 4, cpuPercent: 75, metrics: []}
+  maxUnavailable: 1
+  nodeSelector: {}
+  tolerations: []
+
+# Joins a PACS and a LIS. There is always one. Restart its pod after changing either Secret.
+hospital:
+  enabled: false
+  # A Secret with site.toml and any certificates that it names.
+  siteSecret: ""
+  # A Secret of environment variables: HISTOLOOP_TOKEN, an admin's in the site's projects, and any that site.toml names.
+  envSecret: ""
+  # Those of [orders] and [receiver] in site.toml, whose host must be 0.0.0.0. With receiver 0 there is no spool either.
+  ports: {orders: 2575, receiver: 11112}
+  # The receiver's spool, at /spool.
+  storage: {size: 200Gi, className: ""}
+  service: {type: ClusterIP, annotations: {}}
+  resources:
+    requests: {cpu: 500m, memory: 1Gi}
+    limits: {memory: 4Gi}
+  nodeSelector: {}
+  tolerations: []
+
 gpu:
   # Pods with GPUs tolerate the taint of the same name.
   resource: nvidia.com/gpu
@@ -185,6 +214,8 @@ networkPolicy:
     api: []
     page: []
     metrics: []
+    # The LIS and the scanners.
+    hospital: []
   # NetworkPolicy egress rules. Each applies only while its feature is on, and only to the pods that use it.
   egress:
     dns:
@@ -198,6 +229,8 @@ networkPolicy:
     database: []
     oidc: []
     otlp: []
+    # The PACS, the LIS and the FHIR server.
+    hospital: []
     # A policy cannot name a host, so this is HTTPS to any public address.
     modelHub:
       - to:

@@ -21,6 +21,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="A,B",
         help="for the end-to-end learner, such as resnet18.tv_in1k",
     )
+    parser.add_argument(
+        "--backbones",
+        type=options.names,
+        default=["default"],
+        metavar="A,B",
+        help="for detectors of nuclei (default: default)",
+    )
 
 
 def run(arguments: argparse.Namespace) -> options.Report:
@@ -42,9 +49,16 @@ def run(arguments: argparse.Namespace) -> options.Report:
                 learner="end-to-end",
                 encoder="texture",
             )
+        backbones = [
+            client.create_cell_project(
+                f"cells-{number}", ["a"], detector_options={} if name == "default" else {"backbone": name}
+            ).cells.detector_options["backbone"]
+            for number, name in enumerate(arguments.backbones)
+        ]
     shutil.rmtree(folder / "hub" / ".locks", ignore_errors=True)
     # The services run as another user, and these are no secret.
     for path in (folder, *folder.rglob("*")):
         path.chmod(0o755 if path.is_dir() else 0o644)
     lines = [f"{each.name}: licence {each.licence or 'not stated'}" for each in encoders]
-    return options.Report("\n".join([*lines, *arguments.networks, f"Wrote {folder}"]), {"folder": folder})
+    lines += [*arguments.networks, *(f"{name}: for detectors of nuclei" for name in backbones)]
+    return options.Report("\n".join([*lines, f"Wrote {folder}"]), {"folder": folder})

@@ -22,7 +22,11 @@
 {{- end -}}
 
 {{- define "histoloop.workers" -}}
-features inference outliers generative
+features inference outliers generative cells
+{{- end -}}
+
+{{- define "histoloop.downloaders" -}}
+features inference cells
 {{- end -}}
 
 {{- define "histoloop.components" -}}
@@ -33,6 +37,14 @@ orchestrator gateway {{ include "histoloop.workers" . }}
 
 {{- define "histoloop.port" -}}
 {{ get (dict "gateway" 8443 "minio" 9000 "postgresql" 5432) (last .) | default 7000 }}
+{{- end -}}
+
+{{- define "histoloop.hospitalPorts" -}}
+{{- range $name, $port := .Values.hospital.ports }}
+{{- if $port }}
+{{ $name }}: {{ $port }}
+{{- end }}
+{{- end }}
 {{- end -}}
 
 {{- define "histoloop.selector" -}}
@@ -112,7 +124,7 @@ securityContext:
   capabilities: {drop: [ALL]}
 {{- end -}}
 
-{{/* Takes a store's storage values. */}}
+{{/* Takes a component's storage values. */}}
 {{- define "histoloop.claim" -}}
 volumeClaimTemplates:
   - apiVersion: v1

@@ -94,10 +94,28 @@
 {{- end -}}
 
 {{- define "histoloop.hasWeights" -}}
-{{- if and (first .).Values.weights.claimName (has (last .) (list "features" "inference")) }}true{{ end -}}
+{{- if and (first .).Values.weights.claimName (has (last .) (include "histoloop.downloaders" . | splitList " ")) }}true{{ end -}}
 {{- end -}}
 
-{{- define "histoloop.container" -}}
+{{- define "histoloop.probes" -}}
+startupProbe:
+  httpGet: {path: /livez, port: monitor}
+  periodSeconds: 2
+  timeoutSeconds: 2
+  failureThreshold: 150
+readinessProbe:
+  httpGet: {path: /readyz, port: monitor}
+  periodSeconds: 5
+  timeoutSeconds: 5
+{{- /* Patient, as training can keep every core busy. */}}
+livenessProbe:
+  httpGet: {path: /livez, port: monitor}
+  periodSeconds: 20
+  timeoutSeconds: 10
+  failureThreshold: 6
+{{- end -}}
+
+{{- define "histoloop.image" -}}
 {{- $root := first . -}}
 {{- $image := $root.Values.image -}}
 {{- $own := get $root.Values (last .) -}}
@@ -112,6 +130,11 @@ imagePullPolicy: {{ $image.pullPolicy }}
 resources: {{ toJson $resources }}
 terminationMessagePolicy: FallbackToLogsOnError
 {{ include "histoloop.confined" . }}
+{{- end -}}
+
+{{- define "histoloop.container" -}}
+{{- $root := first . -}}
+{{ include "histoloop.image" . }}
 env:
   {{- include "histoloop.environment" . | nindent 2 }}
 volumeMounts:
@@ -164,21 +187,7 @@ spec:
       ports:
         - {name: service, containerPort: {{ include "histoloop.port" . }}}
         - {name: monitor, containerPort: 9090}
-      startupProbe:
-        httpGet: {path: /livez, port: monitor}
-        periodSeconds: 2
-        timeoutSeconds: 2
-        failureThreshold: 150
-      readinessProbe:
-        httpGet: {path: /readyz, port: monitor}
-        periodSeconds: 5
-        timeoutSeconds: 5
-      {{- /* Patient, as training can keep every core busy. */}}
-      livenessProbe:
-        httpGet: {path: /livez, port: monitor}
-        periodSeconds: 20
-        timeoutSeconds: 10
-        failureThreshold: 6
+      {{- include "histoloop.probes" . | nindent 6 }}
       {{- if ne $name "orchestrator" }}
       {{- /* Callers take a few seconds to learn that a replica is leaving. */}}
       lifecycle:

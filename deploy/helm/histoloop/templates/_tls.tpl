@@ -65,13 +65,19 @@ checksum/tls: {{ print $certificate $root.Values.tls.caBundle | sha256sum | quot
           items:
             - {key: {{ $stem }}.crt, path: {{ index $paths 0 }}}
             - {key: {{ $stem }}.key, path: {{ index $paths 1 }}}
-      {{- if and $tls.existingSecret (not $tls.caBundle) }}
-      - secret:
-          name: {{ quote $tls.existingSecret }}
-      {{- else }}
-      - configMap:
-          name: {{ include "histoloop.name" (list $root "ca") }}
-      {{- end }}
-          items:
-            - {key: ca.crt, path: {{ index $paths 2 }}}
+      {{- include "histoloop.authority" (list $root (index $paths 2)) | nindent 6 }}
+{{- end -}}
+
+{{/* A source of a projected volume. Takes (list $ PATH). */}}
+{{- define "histoloop.authority" -}}
+{{- $tls := (first .).Values.tls -}}
+{{- if and $tls.existingSecret (not $tls.caBundle) -}}
+- secret:
+    name: {{ quote $tls.existingSecret }}
+{{- else -}}
+- configMap:
+    name: {{ include "histoloop.name" (list (first .) "ca") }}
+{{- end }}
+    items:
+      - {key: ca.crt, path: {{ last . }}}
 {{- end -}}

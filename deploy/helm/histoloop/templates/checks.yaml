@@ -21,6 +21,12 @@
 {{- if and .ingress.enabled (regexMatch "^(localhost|[0-9.]+)$" (include "histoloop.publicHost" $)) }}
 {{- fail "An Ingress needs a publicUrl with the page's host name." }}
 {{- end }}
+{{- if and .hospital.enabled (not (and .hospital.siteSecret .hospital.envSecret)) }}
+{{- fail "For the hospital service, set hospital.siteSecret and hospital.envSecret." }}
+{{- end }}
+{{- if ne 3 (list (int .hospital.ports.orders) (int .hospital.ports.receiver) 9090 | uniq | len) }}
+{{- fail "Give hospital.ports two different numbers, other than the metrics' 9090." }}
+{{- end }}
 
 {{- if .networkPolicy.enabled }}
 {{- $needed := dict
@@ -28,6 +34,8 @@
   "egress.database" (not .postgresql.enabled)
   "egress.oidc" .oidc.issuer
   "egress.otlp" .otlpEndpoint
+  "egress.hospital" .hospital.enabled
+  "ingress.hospital" .hospital.enabled
   "ingress.api" (ne .orchestrator.service.type "ClusterIP")
   "ingress.page" (or .ingress.enabled (ne .gateway.service.type "ClusterIP"))
 }}

@@ -5,6 +5,10 @@
 
 {{- /* Both ends of a flow are written from this one table, so that they cannot disagree. */}}
 {{- $calls := dict "gateway" (list "orchestrator") "orchestrator" (concat $workers (list "minio" "postgresql")) }}
+{{- if .Values.hospital.enabled }}
+{{- $components = append $components "hospital" }}
+{{- $_ := set $calls "hospital" (list "orchestrator") }}
+{{- end }}
 {{- range $workers }}
 {{- $_ := set $calls . (list "minio") }}
 {{- end }}
@@ -24,6 +28,12 @@ spec:
 {{- $it := list $ $name }}
 {{- $callees := get $calls $name | default list }}
 {{- $ports := list (dict "protocol" "TCP" "port" (include "histoloop.port" $it | int)) }}
+{{- if eq $name "hospital" }}
+  {{- $ports = list }}
+  {{- range include "histoloop.hospitalPorts" $ | fromYaml }}
+    {{- $ports = append $ports (dict "protocol" "TCP" "port" (int .)) }}
+  {{- end }}
+{{- end }}
 {{- $ingress := list }}
 {{- $egress := list }}
 
@@ -39,7 +49,7 @@ spec:
 {{- end }}
 
 {{- /* A rule with an empty list of peers would admit everyone. */}}
-{{- with get (dict "orchestrator" $policy.ingress.api "gateway" $policy.ingress.page) $name }}
+{{- with get (dict "orchestrator" $policy.ingress.api "gateway" $policy.ingress.page "hospital" $policy.ingress.hospital) $name }}
   {{- $ingress = append $ingress (dict "from" . "ports" $ports) }}
 {{- end }}
 
@@ -52,8 +62,9 @@ spec:
     "s3" (and (has "minio" $callees) (not $.Values.minio.enabled))
     "database" (and (has "postgresql" $callees) (not $.Values.postgresql.enabled))
     "oidc" (and $.Values.oidc.issuer (has $name (list "orchestrator" "gateway")))
-    "otlp" $.Values.otlpEndpoint
-    "modelHub" (and (not $.Values.weights.claimName) (has $name (list "features" "inference")))
+    "otlp" (and $.Values.otlpEndpoint (ne $name "hospital"))
+    "hospital" (eq $name "hospital")
+    "modelHub" (and (not $.Values.weights.claimName) (has $name (include "histoloop.downloaders" $ | splitList " ")))
   }}
   {{- range $destination, $needed := $outside }}
     {{- if $needed }}
