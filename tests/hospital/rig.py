@@ -26,6 +26,7 @@ settle_s = 0.3
 [[routes]]
 model = "v1"
 tests = ["HE"]
+{route}
 
 [orders]
 port = {port}
@@ -52,8 +53,9 @@ class Rig:
         self.port, self.file, self.listener = free_port(), folder / "site.toml", None
         self.configure()
 
-    def configure(self, more="", tables=""):
-        self.file.write_text(SITE.format(**vars(self) | {"project": self.project.name}, more=more, tables=tables))
+    def configure(self, more="", tables="", route=""):
+        parts = {"project": self.project.name, "more": more, "tables": tables, "route": route}
+        self.file.write_text(SITE.format(**vars(self) | parts))
         self.site = site.read(self.file)
 
     def start(self):

@@ -20,7 +20,9 @@ def resources(result):
     entries = json.loads(content)["entry"]
     for each in entries:
         assert each["request"] == {"method": "PUT", "url": "{resourceType}/{id}".format(**each["resource"])}
-    assert [each["reference"] for each in entries[0]["resource"]["result"]] == [each["fullUrl"] for each in entries[1:]]
+    report = entries[0]["resource"]
+    parts = report["result"] + [each["link"] for each in report.get("media", [])]
+    assert [each["reference"] for each in parts] == [each["fullUrl"] for each in entries[1:]]
     return [each["resource"] for each in entries]
 
 

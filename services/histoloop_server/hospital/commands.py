@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
+from histoloop.cells.model import CellModel
 from histoloop.cli.options import Report
 from histoloop.client import Client
 from histoloop.errors import Error
@@ -10,16 +11,19 @@ from histoloop_server.hospital import inbox, outbox
 from histoloop_server.hospital.destinations import check_search, destinations
 from histoloop_server.hospital.dicom.scans import Scans
 from histoloop_server.hospital.matching import is_of
+from histoloop_server.hospital.models import model_of
 from histoloop_server.hospital.site import Route, Site
 
 
 def check(client: Client, site: Site) -> Report:
     def check_model(route: Route) -> None:
-        if client.project(route.project or site.project).model(route.model).card().is_flagged:
+        model = model_of(client.project(route.project or site.project), route)
+        if (model if isinstance(model, CellModel) else model.card()).is_flagged:
             raise Error("It learnt from a patient who has been erased. Freeze another.")
 
     checks: dict[str, Callable[[], object]] = {"inbox": lambda: client.project(site.project).ledger.get("order", "-")}
-    checks |= {f"model {route.model}": partial(check_model, route) for route in site.routes}
+    for route in site.routes:
+        checks[f"model {route.model} for {', '.join(route.tests) or 'any test'}"] = partial(check_model, route)
     checks |= {"slides from pacs": partial(check_search, site)} if site.pacs else {}
     checks |= {f"results to {name}": each.check for name, each in destinations(site).items()}
     outcomes = dict.fromkeys(checks, "ok")

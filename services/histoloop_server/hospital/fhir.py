@@ -3,19 +3,23 @@
 import json
 import re
 import uuid
+from base64 import b64encode
 from collections.abc import Mapping
 from datetime import UTC
+from io import BytesIO
 from typing import Any
 from urllib.parse import urlsplit
 
 import requests
 
 from histoloop.errors import Unavailable
-from histoloop_server.hospital.hl7.findings import REPORT_CODE, REPORT_NAME, Finding, findings, is_oid, notice
-from histoloop_server.hospital.records import Refused, Result
+from histoloop_server.hospital import gallery
+from histoloop_server.hospital.hl7.findings import REPORT_CODE, REPORT_NAME, Finding, findings, is_oid, notice, remarks
+from histoloop_server.hospital.records import Counts, Refused, Result
 
 _CODES = "urn:histoloop:finding"
 _MEDIA_TYPE = "application/fhir+json"
+_INTERPRETATIONS = {"A": "Abnormal", "N": "Normal"}
 _TIMEOUT_S = 30
 _Json = dict[str, Any]
 
@@ -33,18 +37,22 @@ def bundle(result: Result) -> bytes:
     }
     context = shared | {"specimen": specimen, "note": [{"text": notice(result)}]}
     observations = [
-        _entry("Observation", uuid.uuid5(root, f"{each.code}/{each.tissue_class!a}"), context | _observation(each))
+        _entry("Observation", uuid.uuid5(root, f"{each.code}/{each.class_name!a}"), context | _observation(each))
         for each in found
     ]
-    remarks = [f"{each.name}: {each.value}" for each in found if each.is_warning or each.code == "NO-RESULT"]
+    pictures = [
+        _entry("Media", uuid.uuid5(root, "gallery"), {"subject": shared["subject"], "issued": made_at} | each)
+        for each in _galleries(result)
+    ]
     report = shared | {
         "identifier": [{"system": "urn:histoloop:result", "value": result.id}],
         "code": _concept(_CODES, REPORT_CODE, order.test_name.strip() or REPORT_NAME),
         "specimen": [specimen],
         "result": [{"reference": each["fullUrl"]} for each in observations],
-        "conclusion": "\n".join([*remarks, notice(result)]),
+        "media": [{"comment": gallery.TITLE, "link": {"reference": each["fullUrl"]}} for each in pictures],
+        "conclusion": "\n".join([*remarks(result), notice(result)]),
     }
-    entries = [_entry("DiagnosticReport", uuid.uuid5(root, "report"), report), *observations]
+    entries = [_entry("DiagnosticReport", uuid.uuid5(root, "report"), report), *observations, *pictures]
     content = _tidy({"resourceType": "Bundle", "type": "transaction", "entry": entries})
     return json.dumps(content, ensure_ascii=False, allow_nan=False).encode()
 
@@ -106,13 +114,22 @@ def _entry(kind: str, key: uuid.UUID, content: _Json) -> _Json:
 
 def _observation(finding: Finding) -> _Json:
     content: _Json = {"code": _concept(_CODES, finding.code, finding.name)}
-    if finding.is_warning:
+    if finding.flag:
         system = "http://terminology.hl7.org/CodeSystem/v3-ObservationInterpretation"
-        content["interpretation"] = [_concept(system, "A", "Abnormal")]
+        content["interpretation"] = [_concept(system, finding.flag, _INTERPRETATIONS[finding.flag])]
     if isinstance(finding.value, str):
         return content | {"valueString": finding.value}
     unit = {"unit": finding.unit, "system": "http://unitsofmeasure.org", "code": finding.unit}
     return content | {"valueQuantity": {"value": finding.value, **unit}}
+
+
+def _galleries(result: Result) -> list[_Json]:
+    if not (isinstance(counts := result.measurements, Counts) and counts.gallery):
+        return []
+    with BytesIO() as file:
+        gallery.picture(result, counts.gallery).save(file, "JPEG", quality=92, subsampling=0)
+        content = {"contentType": "image/jpeg", "title": gallery.TITLE, "data": b64encode(file.getvalue()).decode()}
+    return [{"status": "completed", "content": content}]
 
 
 def _concept(system: str, code: str, text: str) -> _Json:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from histoloop_server.hospital.dicom.scans import Scan
 from histoloop_server.hospital.records import Order
 from histoloop_server.hospital.site import Route
+from histoloop_server.hospital.stains import stain_doubt
 
 
 class Match(NamedTuple):
@@ -55,7 +56,6 @@ def _doubt(order: Order, route: Route, scan: Scan) -> str:
     }
     if details := [name for name, differs in differing.items() if differs]:
         return f"The scan's {' and '.join(details)} and the order's are not the same."
-    stains, known = [*scan.stains, *filter(None, [order.stain])], {stain.casefold() for stain in route.stains}
-    if others := [stain for stain in stains if stain.casefold() not in known]:
-        return f"The slide is stained with {others[0]!r}, which is not among the route's stains."
-    return "" if stains or route.accept_unstated_stain else "Neither the scan nor the order states the stain."
+    if not (stated := [stains for stains in (scan.stains, [order.stain] if order.stain else []) if stains]):
+        return "" if route.accept_unstated_stain else "Neither the scan nor the order states the stain."
+    return next(filter(None, (stain_doubt(route.stains, stains) for stains in stated)), "")

@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from histoloop.cells.job import Suspect
 from histoloop.errors import Error
 
 UNCALLED = -1
@@ -62,6 +63,36 @@ class Measurements:
 
 
 @dataclass(frozen=True)
+class Screening:
+    """Of one slide. An unsatisfactory one has no `score`.
+
+    Attributes:
+        outcome: "positive", "negative" or "unsatisfactory".
+        cells: Those of the classes that have a grade. With fewer than `least_cells`, it cannot be negative.
+    """
+
+    outcome: str
+    score: float | None
+    threshold: float
+    age_years: int | None
+    cells: int
+    least_cells: int
+
+
+@dataclass(frozen=True)
+class Counts:
+    """Of one slide's nuclei. `gallery` has the worst first."""
+
+    by_class: Mapping[str, int]
+    screening: Screening | None = None
+    gallery: Sequence[Suspect] = ()
+
+    @property
+    def total(self) -> int:
+        return sum(self.by_class.values())
+
+
+@dataclass(frozen=True)
 class Result:
     """With no `measurements` it is a "no result", and `reason` says why.
 
@@ -78,7 +109,7 @@ class Result:
     is_final: bool = False
     study_uid: str = ""
     series_uid: str = ""
-    measurements: Measurements | None = None
+    measurements: Measurements | Counts | None = None
     reason: str = ""
 
 

@@ -11,6 +11,7 @@ from histoloop_server.hospital import inbox
 from histoloop_server.hospital.destinations import destinations
 from histoloop_server.hospital.dicom.receiver import Receiver
 from histoloop_server.hospital.hl7.mllp import Listener
+from histoloop_server.hospital.models import model_of
 from histoloop_server.hospital.outbox import Courier
 from histoloop_server.hospital.routing import Router
 from histoloop_server.hospital.site import Site
@@ -22,7 +23,7 @@ def serve(client: Client, site: Site, ready: Callable[[], None]) -> None:
     """Until it is interrupted."""
     ledger, orders = client.project(site.project).ledger, site.orders
     for route in site.routes:
-        client.project(route.project or site.project).model(route.model)
+        model_of(client.project(route.project or site.project), route)
     allowed = [str(network) for network in orders.allowed]
     Listener(orders.host, orders.port, orders.fields, partial(inbox.accept, ledger), orders.context(), allowed).start()
     if own := site.receiver:

@@ -14,8 +14,7 @@ from histoloop.errors import Error, InvalidInput
 from histoloop.hosts import is_loopback
 from histoloop_server.hospital.hl7.orders import Fields
 from histoloop_server.hospital.hl7.results import Parties
-
-_H_AND_E = ("H&E", "HE", "hematoxylin and eosin stain", "hematoxylin stain", "water soluble eosin stain")
+from histoloop_server.hospital.stains import H_AND_E
 
 Port = Annotated[int, Field(ge=1, le=65535)]
 Title = Annotated[str, Field(pattern=r"^[ -\[\]-~]{1,16}$")]
@@ -38,7 +37,7 @@ class Route(_Table):
     model: str
     project: str = ""
     tests: list[str] = []
-    stains: list[str] = list(_H_AND_E)
+    stains: list[str] = list(H_AND_E)
     accept_unstated_stain: bool = False
     final: bool = False
 

@@ -99,7 +99,7 @@ def grid_for(levels: Sequence[Dataset], rectangles: NDArray[np.int64]) -> Grid:
     columns, rows = (-(-_size_px(level) // reduction)).tolist()
     concatenation = level.get("ConcatenationUID")
     parts = [each for each in levels if concatenation and each.get("ConcatenationUID") == concatenation] or [level]
-    sources = [_source(part) for part in sorted(parts, key=_part_order) if not _lacking(part)]
+    sources = [source_of(part) for part in sorted(parts, key=_part_order) if not _lacking(part)]
     return Grid(sources, downsample * reduction, (rows, columns), _spacing_mm(level) * reduction)
 
 
@@ -145,7 +145,7 @@ def _measures(level: Dataset, spacing_mm: NDArray[np.float64]) -> hd.PixelMeasur
     return hd.PixelMeasuresSequence(spacing_mm[::-1].tolist(), float(thickness_mm or 0.001))
 
 
-def _source(level: Dataset) -> Dataset:
+def source_of(level: Dataset) -> Dataset:
     """highdicom refuses a patient's absent or malformed attributes and logs an odd name, so it is shown none."""
     source = Dataset()
     for keyword in _IDENTITY.split():

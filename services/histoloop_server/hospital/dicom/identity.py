@@ -57,7 +57,7 @@ def stamp(dataset: Dataset, result: Result) -> None:
     for moment in "InstanceCreation", "Series", "Content":
         setattr(dataset, f"{moment}Date", f"{result.made_at:%Y%m%d}")
         setattr(dataset, f"{moment}Time", f"{result.made_at:%H%M%S}")
-    for equipment in dataset.ContributingEquipmentSequence:
+    for equipment in dataset.get("ContributingEquipmentSequence", ()):
         equipment.pop("ContributionDateTime", None)
     for item in *dataset.get("DimensionOrganizationSequence", ()), *dataset.get("DimensionIndexSequence", ()):
         item.DimensionOrganizationUID = derived_uid(result, f"{dataset.Modality} dimensions")

@@ -1,20 +1,24 @@
 """A result as DICOM files in its slide's study."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from io import BytesIO
 
 import highdicom as hd
+import pyarrow as pa
 from pydicom import Dataset
 from pydicom.uid import VLWholeSlideMicroscopyImageStorage
 
 from histoloop.errors import InvalidInput
-from histoloop_server.hospital.dicom.grid import base_level, grid_for
-from histoloop_server.hospital.dicom.identity import stamp
+from histoloop.exchange.nuclei.dicom import annotations
+from histoloop_server.hospital.dicom.cell_report import cell_report
+from histoloop_server.hospital.dicom.gallery_image import gallery_image
+from histoloop_server.hospital.dicom.grid import base_level, grid_for, source_of
+from histoloop_server.hospital.dicom.identity import instance_arguments, stamp
 from histoloop_server.hospital.dicom.report import report
 from histoloop_server.hospital.dicom.segmentation import segmentation
 from histoloop_server.hospital.dicom.uncertainty_map import uncertainty_map
-from histoloop_server.hospital.records import Patches, Result
+from histoloop_server.hospital.records import Counts, Measurements, Patches, Result
 
 _FIRST_IMAGE_TAG = 0x0048_0000
 
@@ -25,7 +29,7 @@ def result_objects(levels: Sequence[Dataset], result: Result, patches: Patches) 
     Args:
         levels: The headers of the slide's VOLUME instances, in any order.
     """
-    if result.measurements is None or not patches.classes:
+    if not isinstance(result.measurements, Measurements) or not patches.classes:
         raise InvalidInput("A result with no measurements or no classes has no DICOM objects.")
     grid, slide = grid_for(levels, patches.rectangles), _decoded(base_level(levels))
     segments, uncertainty = segmentation(grid, result, patches), uncertainty_map(grid, result, patches)
@@ -33,6 +37,39 @@ def result_objects(levels: Sequence[Dataset], result: Result, patches: Patches) 
         image.copy_specimen_information(slide)
     measurements = report(grid.sources, segments, result, result.measurements, patches.classes)
     return [_file(each, slide, result) for each in (segments, measurements, uncertainty)]
+
+
+def cell_objects(
+    levels: Sequence[Dataset], result: Result, nuclei: pa.Table | None, colours: Mapping[str, str]
+) -> list[bytes]:
+    """The report, the gallery if there is one, and the nuclei if there are any."""
+    if not isinstance(counts := result.measurements, Counts):
+        raise InvalidInput("A result with no counts has no DICOM objects of cells.")
+    source, slide = source_of(base := base_level(levels)), _decoded(base)
+    found: list[hd.SOPClass] = [cell_report(source, slide, result, counts)]
+    if counts.gallery:
+        found.append(gallery_image(source, result, counts.gallery))
+        found[-1].copy_specimen_information(slide)
+    if nuclei is not None:
+        found.append(_annotations(source, result, nuclei, colours))
+    return [_file(each, slide, result) for each in found]
+
+
+def _annotations(source: Dataset, result: Result, nuclei: pa.Table, colours: Mapping[str, str]) -> hd.SOPClass:
+    own = instance_arguments(result, "Nuclei", 9004)
+    found = annotations(
+        source,
+        nuclei,
+        colours,
+        series_uid=own["series_instance_uid"],
+        instance_uid=own["sop_instance_uid"],
+        series_number=own["series_number"],
+        model_name=result.model_name,
+        model_id=result.model_id,
+    )
+    found.SeriesDescription, found.ContentQualification = own["series_description"], own["content_qualification"]
+    found.SpecificCharacterSet = own["specific_character_set"]
+    return found
 
 
 def _decoded(level: Dataset) -> Dataset:

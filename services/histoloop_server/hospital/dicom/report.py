@@ -1,6 +1,7 @@
 """The measurements as a TID 1500 Structured Report."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from highdicom import sr
 from pydicom import Dataset
@@ -10,11 +11,12 @@ from pydicom.sr.coding import Code
 from histoloop_server.hospital.dicom.identity import SCHEME, class_code, derived_uid, instance_arguments, printable
 from histoloop_server.hospital.records import Measurements, Result
 
+_PROCEDURE = Code("analysis", SCHEME, "Classification of a whole-slide image")
 _SHARE = Code("share", SCHEME, "Share of tissue")
 _UNCERTAIN = Code("uncertain", SCHEME, "Uncertain share of tissue")
 _UNUSUAL = Code("unusual", SCHEME, "Unusual share of tissue")
 _UNLIKE = Code("unlike-training", SCHEME, "Unlike the training data")
-_RESEARCH = Code("research-only", SCHEME, "For research use only")
+RESEARCH_ONLY = Code("research-only", SCHEME, "For research use only")
 _LABEL = Code("slide-label", SCHEME, "Class of the slide")
 _PERCENT = Code("%", "UCUM", "percent")
 _MM2 = Code("mm2", "UCUM", "square millimeter")
@@ -23,7 +25,7 @@ _MM2 = Code("mm2", "UCUM", "square millimeter")
 def report(
     sources: Sequence[Dataset], segmentation: Dataset, result: Result, measured: Measurements, classes: Sequence[str]
 ) -> sr.Comprehensive3DSR:
-    model = sr.AlgorithmIdentification(printable(result.model_name), printable(result.model_id))
+    model = algorithm(result)
     images = [sr.SourceImageForSegmentation(each.SOPClassUID, each.SOPInstanceUID) for each in sources]
     regions = [
         sr.VolumetricROIMeasurementsAndQualitativeEvaluations(
@@ -37,13 +39,23 @@ def report(
         )
         for name, segment in zip(classes, segmentation.SegmentSequence, strict=True)
     ]
+    groups = [_whole_slide(result, measured, model), *regions]
+    return document([*sources, segmentation], segmentation, result, _PROCEDURE, groups)
+
+
+def algorithm(result: Result) -> sr.AlgorithmIdentification:
+    return sr.AlgorithmIdentification(printable(result.model_name), printable(result.model_id))
+
+
+def document(
+    evidence: Sequence[Dataset], slide: Dataset, result: Result, procedure: Code, groups: Sequence[Any]
+) -> sr.Comprehensive3DSR:
+    """`slide` names the specimen, and `groups` are of TID 1410, 1411 or 1501."""
     content = sr.MeasurementReport(
-        observation_context=_context(segmentation, result),
-        procedure_reported=Code("analysis", SCHEME, "Classification of a whole-slide image"),
-        imaging_measurements=[_whole_slide(result, measured, model), *regions],
+        observation_context=_context(slide, result), procedure_reported=procedure, imaging_measurements=groups
     )
     return sr.Comprehensive3DSR(
-        evidence=[*sources, segmentation],
+        evidence=evidence,
         content=content[0],
         is_complete=True,
         is_final=result.is_final,
@@ -65,7 +77,7 @@ def _whole_slide(
         ],
         qualitative_evaluations=[
             sr.QualitativeEvaluation(_UNLIKE, codes.SCT.Yes if measured.unlike_training else codes.SCT.No),
-            sr.QualitativeEvaluation(_RESEARCH, codes.SCT.Yes),
+            sr.QualitativeEvaluation(RESEARCH_ONLY, codes.SCT.Yes),
         ],
     )
     if measured.slide_label:
@@ -73,11 +85,11 @@ def _whole_slide(
     return group
 
 
-def _context(segmentation: Dataset, result: Result) -> sr.ObservationContext:
+def _context(slide: Dataset, result: Result) -> sr.ObservationContext:
     device = sr.DeviceObserverIdentifyingAttributes(derived_uid(result, "observer"), name="histoloop")
-    specimen, subject = (segmentation.get("SpecimenDescriptionSequence") or [Dataset()])[0], None
+    specimen, subject = (slide.get("SpecimenDescriptionSequence") or [Dataset()])[0], None
     if specimen.get("SpecimenUID"):
-        names = specimen.get("SpecimenIdentifier") or None, segmentation.get("ContainerIdentifier") or None
+        names = specimen.get("SpecimenIdentifier") or None, slide.get("ContainerIdentifier") or None
         subject = sr.SubjectContext(codes.DCM.Specimen, sr.SubjectContextSpecimen(specimen.SpecimenUID, *names))
     return sr.ObservationContext(
         observer_device_context=sr.ObserverContext(codes.DCM.Device, device), subject_context=subject

@@ -8,10 +8,11 @@ from dataclasses import dataclass
 from datetime import date
 
 from histoloop_server.hospital.hl7.encoding import STRING_LENGTH, Value, escape, segment, timestamp
-from histoloop_server.hospital.hl7.findings import REPORT_CODE, REPORT_NAME, Finding, findings, is_oid, notice
-from histoloop_server.hospital.records import Result
+from histoloop_server.hospital.hl7.findings import REPORT_CODE, REPORT_NAME, Finding, findings, is_oid, notice, remarks
+from histoloop_server.hospital.records import Counts, Measurements, Result
 
 _LOCAL, _NULL = "99HLP", '""'
+_SLIDE = "SLIDE", "Microscope slide", _LOCAL
 _CODE_LENGTH, _TEXT_LENGTH = 20, 65536
 
 
@@ -52,14 +53,17 @@ def oru(result: Result, parties: Parties) -> bytes:
         8: order.sex if len(escape(order.sex)) <= _CODE_LENGTH else "U",
     }
     slide, block = _entity(order.slide, order.slide_issuer), _entity(order.block, "")
+    notes = [notice(result), *(remarks(result) if isinstance(result.measurements, Counts) else [])]
+    # Only a model of tissue implies what the specimen is.
+    kind = ("TISS", "Tissue", "HL70487") if isinstance(result.measurements, Measurements) else _SLIDE
     segments = [
         segment("MSH", header),
         segment("PID", patient),
         segment("ORC", {1: "RE", 2: placer, 3: filler}),
         segment("OBR", {1: "1", 2: placer, 3: filler, 4: test, 7: made_at, 22: made_at, 25: status}),
-        segment("NTE", {1: "1", 3: notice(result)}, _TEXT_LENGTH),
+        *(segment("NTE", {1: str(number), 3: note}, _TEXT_LENGTH) for number, note in enumerate(notes, 1)),
         *(_observation(number, each, status) for number, each in enumerate(findings(result), 1)),
-        segment("SPM", {1: "1", 2: (slide,), 3: (block,), 4: ("TISS", "Tissue", "HL70487")}),
+        segment("SPM", {1: "1", 2: (slide,), 3: (block,), 4: kind}),
     ]
     return "".join(segments).encode(errors="replace")
 
@@ -70,10 +74,10 @@ def _observation(number: int, finding: Finding, status: str) -> str:
         1: str(number),
         2: "TX" if is_text else "NM",
         3: (finding.code, finding.name, _LOCAL),
-        4: finding.tissue_class,
+        4: finding.class_name,
         5: _lines(finding.value) if isinstance(finding.value, str) else f"{finding.value:.4f}".rstrip("0").rstrip("."),
         6: "" if is_text else (finding.unit, finding.unit, "UCUM"),
-        8: "A" if finding.is_warning else "",
+        8: finding.flag,
         11: status,
     }
     return segment("OBX", fields)
