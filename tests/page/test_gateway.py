@@ -13,17 +13,29 @@ import psutil
 import pytest
 
 import histoloop
-from histoloop_server.gateway import labelling, overview, owning, results, viewing
+from histoloop_server.gateway import (
+    cell_effort,
+    cell_results,
+    correcting,
+    labelling,
+    overview,
+    owning,
+    results,
+    viewing,
+)
 from histoloop_server.gateway.app import create_app
 from tests import made
 from tests.page.driving import Labelling
 
+OWNERS = (owning, results, cell_results)
 ROUTES = [
     (module, method, re.sub(r"\{\w+\}", "x", route.path))
-    for module in (labelling, overview, owning, results, viewing)
+    for module in (labelling, overview, viewing, correcting, cell_effort, *OWNERS)
     for route in module.router.routes
     for method in route.methods
 ]
+SAVE = {"receipt": "r", "id": "nonsense", "x": 0, "y": 0, "version": 0, "state": "draft", "seconds": 1}
+MARK = {"id": 1, "kind": 0, "x": 1, "y": 1, "outline": [], "confidence": None}
 
 
 @pytest.fixture(scope="module")
@@ -61,9 +73,9 @@ def test_every_route_refuses_no_token_a_wrong_role_and_another_projects_user(ser
         return call(server, f"/api{path}", {} if method == "POST" else None, token, **{"X-Project": "page"}).status
 
     assert [status(""), status("x" * 43), status(tokens["stranger"])] == [401, 401, 403]
-    assert (status(tokens["annotator"]) == 403) == (module in (owning, results))
+    assert (status(tokens["annotator"]) == 403) == (module in OWNERS)
     assert (status(tokens["viewer"]) == 403) == (
-        module in (owning, results) or (module is labelling and path != "/examples")
+        module in (*OWNERS, correcting) or (module is labelling and path != "/examples")
     )
 
 
@@ -125,6 +137,9 @@ def test_the_browsers_code_works_once(server):
         ("/api/answers", {"receipt": "r", "answers": {"nonsense": 0}}, "not a patch's id"),
         ("/api/answers", {"receipt": "r", "answers": {"nonsense": 3}}, "class that the project does not have"),
         ("/api/answers", {"receipt": "r", "answers": {"nonsense": -1}}, "malformed"),
+        ("/api/cells/offers", {"count": 1}, "classifies patches"),
+        ("/api/cells/saves", SAVE | {"nuclei": [MARK | {"kind": 3}]}, "class that the project does not have"),
+        ("/api/cells/saves", SAVE | {"nuclei": [MARK | {"outline": [[1]]}]}, "malformed"),
         ("/api/invitations", {"name": "owner"}, "your own name"),
         ("/api/classes", {"name": "UNSURE"}, "every project has"),
     ],

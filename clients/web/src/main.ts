@@ -2,54 +2,11 @@
 
 import { Refusal, access, get, logIn, signIn } from "./api";
 import { button, choice, dialog, fill, h, kbd, messageOf, notice, reporting, sleep, waiting } from "./dom";
-import * as outbox from "./outbox";
+import { layout } from "./layouts";
 import { savingIndicator } from "./saving";
 import { refresh, session } from "./session";
-import { type Screen, type View, go } from "./view";
-import { label } from "./views/label";
-import { map } from "./views/map";
-import { progress } from "./views/progress";
-import { readers } from "./views/readers";
-import { results } from "./views/results";
-import { disputes, grid, review, similar } from "./views/sheets";
-import { slides } from "./views/slides";
+import { type View, go } from "./view";
 
-const SCREENS: Record<string, Screen> = {
-  label,
-  grid,
-  slides,
-  map,
-  review,
-  progress,
-  results,
-  readers,
-  similar,
-  disputes,
-};
-const TABS = {
-  label: "Label",
-  grid: "Grid",
-  slides: "Slides",
-  map: "Map",
-  review: "Review",
-  progress: "Progress",
-  results: "Results",
-  readers: "Readers",
-};
-const KEYS = {
-  "1–9, 0, A…": "Give a class",
-  "X, U": "Artifact; unsure",
-  Z: "Undo",
-  N: "Add a class",
-  "/": "Find a class, when there are many",
-  "+, −, H": "Zoom in; zoom out; reset the view",
-  Arrows: "Move about the picture, or from patch to patch",
-  Enter: "Accept the grid's suggestions",
-  S: "Find similar patches",
-  L: "Change the colouring of a slide or the map",
-  "Page Up, Down": "Change the slide",
-  "[, ]": "Go to the previous or the next screen",
-};
 const POLL_MS = 2500;
 
 let view: View | undefined;
@@ -84,7 +41,7 @@ function lock(why = "Open the link that “histoloop label” printed, or ask th
 function projectChooser(): HTMLElement {
   if (session.projects.length < 2) return h("span", "name", session.project);
   const chooser = choice("Project", Object.fromEntries(session.projects.map((name) => [name, name])), async () => {
-    await outbox.settled();
+    await layout().post.settled();
     sessionStorage.setItem("project", chooser.value);
     location.reload();
   });
@@ -94,7 +51,11 @@ function projectChooser(): HTMLElement {
 function showKeys(): void {
   dialog(
     "Keys",
-    h("dl", {}, ...Object.entries(KEYS).flatMap(([keys, meaning]) => [h("dt", {}, kbd(keys)), h("dd", {}, meaning)])),
+    h(
+      "dl",
+      {},
+      ...Object.entries(layout().keys).flatMap(([keys, meaning]) => [h("dt", {}, kbd(keys)), h("dd", {}, meaning)]),
+    ),
   );
 }
 
@@ -134,15 +95,20 @@ async function start(): Promise<void> {
   if (isLocked) return;
 
   let isConnected = true;
+  const { screens, post, noun, explainRefusals } = layout();
   const barred = [
-    ...(session.isOwner ? [] : ["results", "readers"]),
-    ...(session.isViewer ? ["label", "grid", "review"] : []),
+    ...(session.isOwner ? [] : ["results", "patients", "readers"]),
+    ...(session.isViewer ? ["label", "grid", "review", "fields"] : []),
   ];
-  const tabs = Object.entries(TABS).filter(([name]) => !barred.includes(name));
+  const tabs = Object.entries(layout().tabs).filter(([name]) => !barred.includes(name));
   const links = tabs.map(([name, title]) =>
     h("a", { href: `#/${name}`, onclick: (event) => event.detail && (event.target as HTMLElement).blur() }, title),
   );
-  const [main, activity, saving] = [h("main"), h("span", "activity"), savingIndicator(() => isConnected)];
+  const [main, activity, saving] = [
+    h("main"),
+    h("span", "activity"),
+    savingIndicator(post, noun, explainRefusals, () => isConnected),
+  ];
   const brand = h("div", "brand", h("img", { src: "icon.svg", alt: "histoloop" }), projectChooser());
   const help = Object.assign(button(kbd("?"), showKeys, "quiet"), { ariaLabel: "Keys" });
   fill(
@@ -164,10 +130,10 @@ async function start(): Promise<void> {
   const route = () => {
     if (isLocked || /^#(token|code)=/.test(location.hash)) return;
     const [, given = "", argument = ""] = location.hash.split("/");
-    const name = Object.hasOwn(SCREENS, given) && !barred.includes(given) ? given : tabs[0]![0];
+    const name = Object.hasOwn(screens, given) && !barred.includes(given) ? given : tabs[0]![0];
     leaving.abort();
     leaving = new AbortController();
-    view = SCREENS[name]!(leaving.signal, argument);
+    view = screens[name]!(leaving.signal, argument);
     links.forEach(
       (link, i) => (link.ariaCurrent = tabs[i]![0] === (name === "disputes" ? "readers" : name) ? "page" : null),
     );
@@ -196,7 +162,7 @@ async function start(): Promise<void> {
     }),
   );
   route();
-  void outbox.flush();
+  void post.flush();
 
   while (!isLocked) {
     activity.textContent = session.running.includes("add")

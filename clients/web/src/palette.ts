@@ -33,7 +33,7 @@ export class Palette {
     private readonly give: (answer: Answer) => void,
     closing: AbortSignal,
   ) {
-    const adding = session.isOwner && button([kbd("N"), "Add a class"], askForClass, "quiet");
+    const adding = session.isOwner && button([kbd("N"), "Add a class"], () => askForClass(), "quiet");
     this.element = h("div", "palette", this.search, this.list, adding);
     this.element.hidden = session.isViewer;
     this.search.oninput = () => this.draw();
@@ -99,11 +99,11 @@ export class Palette {
   }
 }
 
-function askForClass(): void {
+export function askForClass(advice = "Earlier answers stay as they are. Look them over under Review."): void {
   const form = entry("The class's name", "Add", async (name) => {
     await post("classes", { name });
     await refresh();
     box.close();
   });
-  const box = dialog("Add a class", h("p", {}, "Earlier answers stay as they are. Look them over under Review."), form);
+  const box = dialog("Add a class", h("p", {}, advice), form);
 }

@@ -80,5 +80,5 @@ export function thumbnail(id: string, onShown = () => {}): HTMLElement {
   return canvas;
 }
 
-const patchBitmap = async (id: string) => bitmapOf(await request(`patches/${withoutTicket(id)}`));
+export const patchBitmap = async (id: string) => bitmapOf(await request(`patches/${withoutTicket(id)}`));
 const bitmapOf = async (response: Response) => createImageBitmap(await response.blob());

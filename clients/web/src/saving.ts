@@ -3,40 +3,56 @@
 import { button, count, dialog, download, fill, h } from "./dom";
 import * as outbox from "./outbox";
 
-export function savingIndicator(isConnected: () => boolean): { element: HTMLElement; draw: () => void } {
+/** Work on its way to the server. */
+export interface Post {
+  changes: EventTarget;
+  isOffline: boolean;
+  problem: string;
+  pending: () => unknown[];
+  refused: () => unknown[];
+  flush: () => unknown;
+  settled: () => Promise<unknown>;
+}
+
+export function savingIndicator(
+  post: Post,
+  noun: string,
+  explain: () => void,
+  isConnected: () => boolean,
+): { element: HTMLElement; draw: () => void } {
   const element = h("div", { className: "saving", role: "status" });
   let drawn = "";
   const draw = () => {
-    const [pending, refused] = [outbox.pending().length, outbox.refused().length];
-    const isOffline = outbox.isOffline || !isConnected();
+    const [pending, refused] = [post.pending().length, post.refused().length];
+    const isOffline = post.isOffline || !isConnected();
     const state = refused ? "refused" : isOffline ? "offline" : pending ? "sending" : "saved";
     const text = {
-      refused: `${count(refused, "answer")} not saved`,
-      offline: pending ? `Offline: ${count(pending, "answer")} kept in this browser` : "Offline: reconnecting",
+      refused: `${count(refused, noun)} not saved`,
+      offline: pending ? `Offline: ${count(pending, noun)} kept in this browser` : "Offline: reconnecting",
       sending: "Saving…",
       saved: "All saved",
     }[state];
     element.dataset.state = state;
-    const problem = outbox.isOffline ? outbox.problem : "";
+    const problem = post.isOffline ? post.problem : "";
     if (text + problem !== drawn)
       fill(
         element,
         refused
           ? button(text, explain)
           : problem
-            ? button(text, () => dialog("The server cannot save answers", h("p", "problem", problem)))
+            ? button(text, () => dialog("The server cannot save", h("p", "problem", problem)))
             : text,
       );
     drawn = text + problem;
   };
-  outbox.changes.addEventListener("change", draw);
+  post.changes.addEventListener("change", draw);
   addEventListener("storage", draw);
-  addEventListener("beforeunload", (event) => outbox.isOffline && event.preventDefault());
+  addEventListener("beforeunload", (event) => post.isOffline && event.preventDefault());
   draw();
   return { element, draw };
 }
 
-function explain(): void {
+export function explainRefusedAnswers(): void {
   const letters = outbox.refused().map(([, letter]) => letter);
   const settle = (how: "retry" | "discard") => () => {
     outbox.settleRefused(how);

@@ -25,15 +25,22 @@ interface Session {
     held_out: Record<string, { cases: number; patches: number; answered: number }>;
   };
   running: string[];
+  /** Null in a project of patches. `stamp` changes with the draft detector. */
+  cells: { stamp: string; training: { state: string; progress: number; error: string } | null } | null;
 }
 
 const OTHERS = { ARTIFACT: { name: "Artifact", colour: "#555555" }, UNSURE: { name: "Unsure", colour: "#aaaaaa" } };
 
 export let session: Session;
 export const changes = new EventTarget();
+let [asked, answered] = [0, 0];
 
 export async function refresh(): Promise<void> {
-  session = await get("session");
+  const turn = ++asked;
+  const fresh = await get<Session>("session");
+  // A slow reply must not put an older state back.
+  if (turn < answered) return;
+  [session, answered] = [fresh, turn];
   // So that a new role in another project cannot turn this tab into that one's.
   sessionStorage.setItem("project", session.project);
   changes.dispatchEvent(new Event("change"));

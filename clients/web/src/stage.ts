@@ -3,6 +3,7 @@
 import OpenSeadragon from "openseadragon";
 import { button, h } from "./dom";
 import { type Box, type Extent, type Patch, type Picture, boxOf, grown, imageOf } from "./patch";
+import { drawScale } from "./scale";
 import { tilesOf } from "./tiles";
 import { STEPS } from "./view";
 
@@ -150,14 +151,7 @@ export class Stage {
     }
     this.paint?.(context, pixel);
     if (this.outlined) outline(context, this.outlined, pixel);
-    if (extent.mpp) this.drawScale(pixel * extent.mpp);
-  }
-
-  private drawScale(micronsPerPixel: number): void {
-    const decade = 10 ** Math.floor(Math.log10(140 * micronsPerPixel));
-    const microns = [5, 2, 1].map((step) => step * decade).find((length) => length <= 140 * micronsPerPixel)!;
-    this.scaleBar.style.width = `${microns / micronsPerPixel}px`;
-    this.scaleBar.textContent = microns >= 1000 ? `${microns / 1000} mm` : `${Number(microns.toPrecision(1))} µm`;
+    if (extent.mpp) drawScale(this.scaleBar, pixel * extent.mpp);
   }
 
   private goHome(): void {

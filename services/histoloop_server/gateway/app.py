@@ -9,7 +9,17 @@ from fastapi.staticfiles import StaticFiles
 
 from histoloop import errors
 from histoloop.client import Client
-from histoloop_server.gateway import labelling, overview, owning, results, sign_in, viewing
+from histoloop_server.gateway import (
+    cell_effort,
+    cell_results,
+    correcting,
+    labelling,
+    overview,
+    owning,
+    results,
+    sign_in,
+    viewing,
+)
 from histoloop_server.gateway.access import logins
 from histoloop_server.gateway.guard import Guard
 from histoloop_server.oidc import Provider
@@ -40,6 +50,9 @@ def create_app(client: Client, codes: dict[str, str], public_url: str) -> FastAP
         overview.router,
         owning.router,
         results.router,
+        correcting.router,
+        cell_effort.router,
+        cell_results.router,
     ):
         app.include_router(router, prefix="/api")
     app.mount("/", StaticFiles(directory=_PAGE, html=True))

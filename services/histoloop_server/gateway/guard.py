@@ -12,7 +12,9 @@ from histoloop_server.observing.logs import request_id
 
 # Any port, for a reader who comes through a tunnel. Another name would be a site that has pointed itself at loopback.
 _OWN_HOST = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d{1,5})?")
-_LARGEST_BODY = 1 << 20
+_LARGEST_BODY_MIB = 1
+# A field is saved whole, with thousands of outlines.
+_LARGER_BODIES_MIB = {"/api/cells/saves": 16}
 # The hash of the page's one style element, which is empty.
 _NO_STYLE = "sha256-47DEQpj8HBSa+/TImW+5JCeuQeRkm5NMpJWZG3hSuFU="
 _HEADERS = {
@@ -45,16 +47,17 @@ class Guard:
             await self._app(scope, receive, send)
             return
         with stages.call("page", {}) as facts:
-            refusal = _refusal(Headers(scope=scope), scope["scheme"], self._public)
+            refusal = _refusal(Headers(scope=scope), scope["scheme"], scope["path"], self._public)
             await (refusal or self._app)(scope, receive, send_with_headers)
 
 
-def _refusal(headers: Headers, scheme: str, public: SplitResult) -> JSONResponse | None:
+def _refusal(headers: Headers, scheme: str, path: str, public: SplitResult) -> JSONResponse | None:
     host, length = headers.get("host", "").lower(), headers.get("content-length", "0")
     if host != public.netloc.removesuffix(":443") if public.netloc else not _OWN_HOST.fullmatch(host):
         return JSONResponse({"error": f"This page answers only at {public.geturl() or '127.0.0.1 or localhost'}."}, 421)
     if headers.get("origin", own := f"{public.scheme or scheme}://{host}") != own:
         return JSONResponse({"error": "Requests from other sites are refused."}, 403)
-    if "transfer-encoding" in headers or int(length) > _LARGEST_BODY:
-        return JSONResponse({"error": "A request must state its length, which is at most 1 MiB."}, 413)
+    largest_mib = _LARGER_BODIES_MIB.get(path, _LARGEST_BODY_MIB)
+    if "transfer-encoding" in headers or int(length) > largest_mib << 20:
+        return JSONResponse({"error": f"A request must state its length, which is at most {largest_mib} MiB."}, 413)
     return None

@@ -5,6 +5,7 @@ from dataclasses import asdict
 from fastapi import APIRouter
 
 from histoloop.answers import ARTIFACT, UNSURE
+from histoloop.records import JobStatus
 from histoloop_server.gateway.access import AnyReader
 from histoloop_server.gateway.places import Json
 
@@ -15,7 +16,7 @@ _FAILURES_SHOWN = 20
 
 @router.get("/session")
 def session(reader: AnyReader) -> Json:
-    project = reader.project
+    project, jobs = reader.project, reader.client.jobs(reader.project.name)
     colours = {name: colour for name, colour in project.pictures.colours().items() if name not in (ARTIFACT, UNSURE)}
     return {
         "project": project.name,
@@ -26,7 +27,19 @@ def session(reader: AnyReader) -> Json:
         "key": reader.key,
         "classes": [{"name": name, "colour": colour} for name, colour in colours.items()],
         "status": asdict(project.status()),
-        "running": [job.kind for job in reader.client.jobs(project.name) if job.state == "running"],
+        "running": [job.kind for job in jobs if job.state == "running"],
+        "cells": _teaching(jobs, reader.is_owner) if project.is_about_cells else None,
+    }
+
+
+def _teaching(jobs: list[JobStatus], is_owner: bool) -> Json:
+    """`stamp` changes whenever the draft detector may have. A job that looks for nuclei may train it first."""
+    trainings = [job for job in jobs if job.kind == "train"]
+    last = next((job for job in trainings if job.state == "running"), trainings[0] if trainings else None)
+    done = [job.id for job in jobs if job.kind in ("train", "detect") and job.state == "succeeded"]
+    return {
+        "stamp": f"{len(done)} {done[0]}" if done else "",
+        "training": last and {"state": last.state, "progress": last.progress, "error": last.error if is_owner else ""},
     }
 
 

@@ -8,7 +8,7 @@ import { chip } from "../palette";
 import { allAnswers, changes, looksOf, refresh, session, tallyOf } from "../session";
 import type { Screen } from "../view";
 
-interface Job {
+export interface Job {
   kind: string;
   state: string;
   progress: number;
@@ -26,6 +26,7 @@ const JOB_TITLES: Record<string, string> = {
   predict: "Predicting",
   embed: "Embedding",
   train: "Training",
+  detect: "Counting nuclei",
 };
 
 export const progress: Screen = (closing) => {
@@ -71,11 +72,13 @@ export const progress: Screen = (closing) => {
   return { element: h("div", "page", figures, h("div", "panels", ...panels)) };
 };
 
-function jobsOf(jobs: Job[]): HTMLElement[] {
+export function jobsOf(jobs: Job[]): HTMLElement[] {
   if (!jobs.length) return [h("p", "hint", "None yet.")];
   const rows = jobs.map((job) => [
     JOB_TITLES[job.kind] ?? job.kind,
-    job.files ? `${count(job.files, "file")}, ${count(job.patches, "patch", "patches")}` : "",
+    job.files
+      ? `${count(job.files, "file")}, ${session.cells ? count(job.patches, "field") : count(job.patches, "patch", "patches")}`
+      : "",
     job.state === "running" ? meter(job.progress) : job.state,
   ]);
   const problems = new Set(jobs.flatMap((job) => [job.error, job.warning, ...job.failures]).filter(Boolean));

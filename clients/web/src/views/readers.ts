@@ -6,7 +6,7 @@ import * as outbox from "../outbox";
 import { refresh, session } from "../session";
 import { type Screen, go } from "../view";
 
-interface Team {
+export interface Team {
   readers: { name: string; invited: boolean; answers: number; second_reads: number; repeats: number }[];
   agreement: { reader: string; other: string; patches: number; agreement: number; kappa: number | null }[];
   shares: { second: number; repeat: number };
@@ -49,20 +49,23 @@ export const readers: Screen = () => {
   return { element };
 };
 
+export const withdrawal = (name: string, invited: boolean, reload: () => Promise<void>) =>
+  invited
+    ? name !== session.reader && button("Withdraw link", () => post("revocations", { name }).then(reload), "quiet")
+    : "no link";
+
 function people({ readers }: Team, reload: () => Promise<void>): HTMLElement {
   const rows = readers.map(({ name, invited, answers, second_reads, repeats }) => [
     name === session.reader ? `${name} (you)` : name,
     count(answers),
     count(second_reads),
     count(repeats),
-    invited
-      ? name !== session.reader && button("Withdraw link", () => post("revocations", { name }).then(reload), "quiet")
-      : "no link",
+    withdrawal(name, invited, reload),
   ]);
   return table(["Name", "Answers", "Second reads", "Repeats", ""], rows);
 }
 
-async function invite(name: string, reload: () => Promise<void>): Promise<void> {
+export async function invite(name: string, reload: () => Promise<void>): Promise<void> {
   const { token } = await post<{ token: string }>("invitations", { name });
   const link = h("input", { readOnly: true, value: `${location.origin}/#token=${token}`, ariaLabel: "The link" });
   const copy = button("Copy", () => navigator.clipboard.writeText(link.value).then(() => toast("Copied.")), "primary");

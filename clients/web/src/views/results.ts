@@ -86,7 +86,7 @@ function heldOut(reload: () => Promise<void>): HTMLElement[] {
   ];
 }
 
-function askForShares(reload: () => Promise<void>): void {
+export function askForShares(reload: () => Promise<void>): void {
   const field = (value: string) => h("input", { type: "number", min: "0", max: "100", required: true, value });
   const [test, validation] = [field("20"), field("10")];
   const stratify = h("input", { placeholder: "label, site" });
