@@ -110,9 +110,8 @@ def strategies(folder: Path, slide: Path, patches: int) -> None:
     """Those that train no network, on a generated pool."""
     with histoloop.connect(folder) as hl:
         names = [name for name in hl.strategies() if name not in ("alhs", "ohicsa", "gan-bald")]
-        dimensions = [hl.create_project(name, round_speed.CLASSES, strategy=name) for name in names][
-            0
-        ].encoder.dimensions
+        for name in names:
+            dimensions = hl.create_project(name, round_speed.CLASSES, strategy=name).encoder.dimensions
     round_speed.fill(folder, patches, dimensions, slide, names)
     with histoloop.connect(folder) as hl:
         for name in names:

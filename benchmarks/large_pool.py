@@ -70,7 +70,7 @@ def beside_herding(
     rows = table.select(["id", "x", "y"]).take(found["picks"]).to_pylist()
     theirs.label({row["id"]: pool.class_at(row["x"], row["y"]) for row in rows})
     print(
-        f"{len(table):,} patches: a round takes {round_s:.2f} s, and MaxHerding's picks alone {found['seconds']:.1f} s: "
+        f"{len(table):,} patches: a round takes {round_s:.2f} s, MaxHerding's picks alone {found['seconds']:.1f} s: "
         f"{found['seconds'] / round_s:.0f}x. At {BATCH * rounds} labels, with our head: "
         f"{', '.join(f'{accuracy(project, test):.1f}' for project in ours)} against {accuracy(theirs, test):.1f}.",
         flush=True,
