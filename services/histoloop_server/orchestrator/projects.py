@@ -23,6 +23,7 @@ from histoloop_server.storage.store import ObjectStore, digest
 
 # Okabe and Ito's colours, which stay apart in the common kinds of colour blindness.
 _COLOURS = ("#d55e00", "#0072b2", "#009e73", "#f0e442", "#cc79a7", "#56b4e9", "#e69f00", "#000000")
+_GRADE_COLOURS = {"normal": "#009e73", "suspect": "#0072b2", "abnormal": "#d55e00"}
 
 
 @dataclass(frozen=True)
@@ -153,8 +154,10 @@ def create(
                     created_at=time.time(),
                 )
             )
+            grades = settings.cells.counted_as(settings.classes) if settings.cells else []
+            by_grade = [_GRADE_COLOURS[each] for each in grades] if len({*grades} - {""}) == len(grades) else []
             for position, name in enumerate(settings.classes):
-                _insert_class(connection, project_id, position, name)
+                _insert_class(connection, project_id, position, name, by_grade[position] if by_grade else "")
         return by_id(connection, project_id)
 
 
@@ -264,10 +267,11 @@ def _check_class(name: str, others: Sequence[str]) -> None:
         raise InvalidInput(f"A project has at most {MOST_CLASSES} classes. Merge some, or use two projects.")
 
 
-def _insert_class(connection: sa.Connection, project_id: str, position: int, name: str) -> None:
+def _insert_class(connection: sa.Connection, project_id: str, position: int, name: str, colour: str = "") -> None:
     # Past the palette, hues a golden angle apart.
     channels = colorsys.hsv_to_rgb(position * 0.618034 % 1, 0.45 + 0.4 * (position % 2), 0.55 + 0.2 * (position % 3))
-    colour = _COLOURS[position] if position < len(_COLOURS) else "#" + bytes(round(255 * c) for c in channels).hex()
+    usual = _COLOURS[position] if position < len(_COLOURS) else "#" + bytes(round(255 * c) for c in channels).hex()
+    colour = colour or usual
     connection.execute(schema.classes.insert().values(project_id=project_id, id=position, name=name, colour=colour))
 
 

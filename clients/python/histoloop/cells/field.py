@@ -1,6 +1,8 @@
 """A field: a picture whose nuclei a person corrects."""
 
 import io
+import itertools
+import secrets
 import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -50,7 +52,8 @@ class Field:
         self.id, self.source, self.split, self.mpp = field.id, field.source, field.split, field.mpp
         self.x, self.y, self.width, self.height = field.x, field.y, field.width, field.height
         self.nuclei = [_nucleus(each) for each in field.nuclei]
-        self._last_id = max((each.id for each in self.nuclei), default=0)
+        # Not the next free numbers, which deleted nuclei may have had: that would count as redrawing them.
+        self._new_ids = itertools.count(2**31 + secrets.randbits(30))
         self._touched_at, self._unsaved_s = 0.0, 0.0
         self._take(field)
 
@@ -59,8 +62,7 @@ class Field:
 
     def add(self, label: str, outline: Outline = (), *, at: Sequence[float] | None = None) -> Nucleus:
         """By its outline's vertices, or `at` a point."""
-        self._last_id += 1
-        self.nuclei.append(replace(self._drawn("add", label, outline, at), id=self._last_id))
+        self.nuclei.append(replace(self._drawn("add", label, outline, at), id=next(self._new_ids)))
         return self.nuclei[-1]
 
     def delete(self, nucleus: Nucleus) -> None:

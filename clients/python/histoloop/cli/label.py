@@ -49,8 +49,9 @@ def run(arguments: argparse.Namespace) -> options.Report:
                 print(f"warning: {error}", file=sys.stderr)
             wait()
             raise Error("The page's server has stopped. Every saved answer is kept; run the command again.")
+        kind = "saved fields" if project.is_about_cells else "answers"
         answered = len(project.cells.effort()) if project.is_about_cells else project.status().answered
-    return options.Report(f"Project {project.name!r} has {answered:,} answers.", {"answered": answered})
+    return options.Report(f"Project {project.name!r} has {answered:,} {kind}.", {"answered": answered})
 
 
 @contextlib.contextmanager
