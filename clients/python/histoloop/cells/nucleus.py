@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from histoloop.errors import InvalidInput
 
 Point = tuple[float, float]
+MOST_VERTICES = 2_000
 
 
 @dataclass(frozen=True, slots=True)

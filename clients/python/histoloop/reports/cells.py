@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from histoloop.reports.rendering import STYLE, Section, counted
+from histoloop.reports.rendering import STYLE, Section, counted, html_page
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -71,8 +71,8 @@ def metrics(found: "CellMetrics") -> list[Section]:
 
 def gallery(cases: Sequence[Mapping[str, Any]], suspects: Iterable[Sequence["Suspect"]]) -> str:
     """A page with each of those rows of `DetectJob.cases`, and its nuclei."""
-    title = f"The most suspicious nuclei, by model {html.escape(cases[0]['model'])}"
-    parts = [f"<h1>{title}</h1>", "<p>For research use. This is not a cleared medical device.</p>"]
+    title = f"The most suspicious nuclei, by model {cases[0]['model']}"
+    parts = [f"<h1>{html.escape(title)}</h1>", "<p>For research use. This is not a cleared medical device.</p>"]
     for case, own in zip(cases, suspects, strict=True):
         result = f": {case['result']} (score {case['score']:.2f})" if "result" in case else ""
         counts = ", ".join(f"{case[grade]:,} {grade}" for grade in ("normal", "suspect", "abnormal"))
@@ -84,8 +84,7 @@ def gallery(cases: Sequence[Mapping[str, Any]], suspects: Iterable[Sequence["Sus
                 f'<figure><img alt="" title="{html.escape(place)}" src="data:image/jpeg;base64,{source}">'
                 f"<figcaption>{html.escape(each.label)} {each.suspicion:.2f}</figcaption></figure>"
             )
-    head = f'<meta charset="utf-8"><title>{title}</title><style>{STYLE}{_GALLERY_STYLE}</style>'
-    return "\n".join([f'<!doctype html><html lang="en"><head>{head}</head><body>', *parts, "</body></html>\n"])
+    return html_page(title, parts, STYLE + _GALLERY_STYLE)
 
 
 def _plain(value: float) -> float | None:

@@ -50,7 +50,11 @@ def as_html(sections: Sequence[Section]) -> str:
         parts.append(f"<h{section.depth}>{html.escape(section.title)}</h{section.depth}>")
         parts += [f"<p>{html.escape(text)}</p>" for text in section.paragraphs]
         parts += [html_table(section.table[0], section.table[1:])] if section.table else []
-    head = f'<meta charset="utf-8"><title>{html.escape(sections[0].title)}</title><style>{STYLE}</style>'
+    return html_page(sections[0].title, parts)
+
+
+def html_page(title: str, parts: Iterable[str], style: str = STYLE) -> str:
+    head = f'<meta charset="utf-8"><title>{html.escape(title)}</title><style>{style}</style>'
     return "\n".join([f'<!doctype html><html lang="en"><head>{head}</head><body>', *parts, "</body></html>\n"])
 
 

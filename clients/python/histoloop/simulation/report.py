@@ -11,7 +11,7 @@ from PIL import Image
 
 from histoloop.answers import ARTIFACT, UNSURE
 from histoloop.exchange.table_writer import write_table
-from histoloop.reports.rendering import STYLE, html_table
+from histoloop.reports.rendering import STYLE, html_page, html_table
 from histoloop.simulation import figures, summary
 from histoloop.simulation.curve import Point
 from histoloop.simulation.metrics import TITLES
@@ -84,12 +84,9 @@ def save(
     for own in redrawn:
         rows = (f"<p>{heading}</p>{_gallery(pictures)}" for heading, pictures in own.rows.items())
         sections += [f"<h3>{html.escape(own.name)}</h3>", *rows]
-    head = f'<!doctype html><html lang="en"><meta charset="utf-8"><title>{html.escape(title)}</title>'
     table = write_table([summary.as_table(points)], folder / "curves.csv", "csv")
     (folder / "curves.png").write_bytes(curve)
-    (folder / "report.html").write_text(
-        "\n".join([head, f"<style>{_STYLE}</style>", *sections, "</html>"]), encoding="utf-8"
-    )
+    (folder / "report.html").write_text(html_page(title, sections, _STYLE), encoding="utf-8")
     return [folder / "report.html", table, folder / "curves.png"]
 
 

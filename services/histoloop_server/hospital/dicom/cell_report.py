@@ -8,7 +8,8 @@ from pydicom.sr.coding import Code
 
 from histoloop.cells.job import Suspect
 from histoloop.cells.patient_model import NEGATIVE, POSITIVE, UNSATISFACTORY
-from histoloop_server.hospital.dicom.identity import SCHEME, class_code, derived_uid, printable
+from histoloop.exchange.dicom_values import SCHEME, printable
+from histoloop_server.hospital.dicom.identity import class_code, derived_uid
 from histoloop_server.hospital.dicom.report import RESEARCH_ONLY, algorithm, document
 from histoloop_server.hospital.hl7.findings import remarks
 from histoloop_server.hospital.records import Counts, Result, Screening

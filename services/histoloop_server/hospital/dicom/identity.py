@@ -1,6 +1,5 @@
 """What names a result's objects: identifiers, dates, codes and text. All of it is the same on a second making."""
 
-import hashlib
 import uuid
 from typing import Any
 
@@ -8,30 +7,16 @@ from pydicom import Dataset
 from pydicom.sr.coding import Code
 
 from histoloop import __version__
+from histoloop.exchange.dicom_values import SCHEME, long_string, text_digest
 from histoloop_server.hospital.records import Result
-
-SCHEME = "99HISTOLOOP"
-_LONG_STRING_BYTES = 64
 
 
 def derived_uid(result: Result, purpose: str) -> str:
     return f"2.25.{uuid.uuid5(uuid.UUID(result.id), purpose).int}"
 
 
-def printable(text: str) -> str:
-    return "".join(each if each.isprintable() else " " for each in text).strip() or "unnamed"
-
-
-def long_string(text: str) -> str:
-    """Fit for the LO value representation. Names that differ only past the cut stay apart."""
-    encoded = printable(text).replace("\\", "/").encode()
-    if len(encoded) <= _LONG_STRING_BYTES:
-        return encoded.decode()
-    return f"{encoded[: _LONG_STRING_BYTES - 7].decode(errors='ignore')}~{_digest(text)[:6]}"
-
-
 def class_code(name: str) -> Code:
-    return Code(_digest(name)[:16], SCHEME, long_string(name))
+    return Code(text_digest(name)[:16], SCHEME, long_string(name))
 
 
 def instance_arguments(result: Result, kind: str, series_number: int) -> dict[str, Any]:
@@ -64,7 +49,3 @@ def stamp(dataset: Dataset, result: Result) -> None:
     scheme = Dataset()
     scheme.CodingSchemeDesignator, scheme.CodingSchemeName = SCHEME, "histoloop classes and measurements"
     dataset.CodingSchemeIdentificationSequence = [scheme]
-
-
-def _digest(text: str) -> str:
-    return hashlib.sha256(text.encode(errors="replace")).hexdigest()

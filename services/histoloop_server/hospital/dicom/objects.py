@@ -1,15 +1,14 @@
 """A result as DICOM files in its slide's study."""
 
-import copy
 from collections.abc import Mapping, Sequence
 from io import BytesIO
 
 import highdicom as hd
 import pyarrow as pa
 from pydicom import Dataset
-from pydicom.uid import VLWholeSlideMicroscopyImageStorage
 
 from histoloop.errors import InvalidInput
+from histoloop.exchange.dicom_values import slide_identity
 from histoloop.exchange.nuclei.dicom import annotations
 from histoloop_server.hospital.dicom.cell_report import cell_report
 from histoloop_server.hospital.dicom.gallery_image import gallery_image
@@ -20,8 +19,6 @@ from histoloop_server.hospital.dicom.segmentation import segmentation
 from histoloop_server.hospital.dicom.uncertainty_map import uncertainty_map
 from histoloop_server.hospital.records import Counts, Measurements, Patches, Result
 
-_FIRST_IMAGE_TAG = 0x0048_0000
-
 
 def result_objects(levels: Sequence[Dataset], result: Result, patches: Patches) -> list[bytes]:
     """The Segmentation, the report and the uncertainty map, as Part 10 files.
@@ -31,7 +28,7 @@ def result_objects(levels: Sequence[Dataset], result: Result, patches: Patches) 
     """
     if not isinstance(result.measurements, Measurements) or not patches.classes:
         raise InvalidInput("A result with no measurements or no classes has no DICOM objects.")
-    grid, slide = grid_for(levels, patches.rectangles), _decoded(base_level(levels))
+    grid, slide = grid_for(levels, patches.rectangles), slide_identity(base_level(levels))
     segments, uncertainty = segmentation(grid, result, patches), uncertainty_map(grid, result, patches)
     for image in segments, uncertainty:
         image.copy_specimen_information(slide)
@@ -45,7 +42,7 @@ def cell_objects(
     """The report, the gallery if there is one, and the nuclei if there are any."""
     if not isinstance(counts := result.measurements, Counts):
         raise InvalidInput("A result with no counts has no DICOM objects of cells.")
-    source, slide = source_of(base := base_level(levels)), _decoded(base)
+    source, slide = source_of(base := base_level(levels)), slide_identity(base)
     found: list[hd.SOPClass] = [cell_report(source, slide, result, counts)]
     if counts.gallery:
         found.append(gallery_image(source, result, counts.gallery))
@@ -70,14 +67,6 @@ def _annotations(source: Dataset, result: Result, nuclei: pa.Table, colours: Map
     found.SeriesDescription, found.ContentQualification = own["series_description"], own["content_qualification"]
     found.SpecificCharacterSet = own["specific_character_set"]
     return found
-
-
-def _decoded(level: Dataset) -> Dataset:
-    """Its patient, study and specimen, freed from its character set so that they can be written as UTF-8."""
-    slide = copy.deepcopy(level[:_FIRST_IMAGE_TAG])
-    slide.decode()
-    slide.SOPClassUID = VLWholeSlideMicroscopyImageStorage
-    return slide
 
 
 def _file(dataset: hd.SOPClass, slide: Dataset, result: Result) -> bytes:

@@ -8,7 +8,8 @@ from pydicom import Dataset
 from pydicom.sr.codedict import codes
 from pydicom.sr.coding import Code
 
-from histoloop_server.hospital.dicom.identity import SCHEME, class_code, derived_uid, instance_arguments, printable
+from histoloop.exchange.dicom_values import SCHEME, printable
+from histoloop_server.hospital.dicom.identity import class_code, derived_uid, instance_arguments
 from histoloop_server.hospital.records import Measurements, Result
 
 _PROCEDURE = Code("analysis", SCHEME, "Classification of a whole-slide image")

@@ -5,8 +5,9 @@ import numpy as np
 from pydicom.sr.codedict import codes
 from pydicom.sr.coding import Code
 
+from histoloop.exchange.dicom_values import SCHEME
 from histoloop_server.hospital.dicom.grid import Grid
-from histoloop_server.hospital.dicom.identity import SCHEME, instance_arguments
+from histoloop_server.hospital.dicom.identity import instance_arguments
 from histoloop_server.hospital.records import Patches, Result
 
 _STEPS = 1000

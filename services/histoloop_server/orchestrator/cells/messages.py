@@ -6,6 +6,7 @@ from typing import cast
 
 import numpy as np
 
+from histoloop.cells.nucleus import MOST_VERTICES
 from histoloop.errors import InvalidInput
 from histoloop.v1 import nuclei_pb2 as pb
 from histoloop_server.nuclei import Nuclei
@@ -18,7 +19,6 @@ from histoloop_server.orchestrator.patch_id import PatchId
 from histoloop_server.orchestrator.projects import Project
 
 _MOST_NUCLEI = 20_000
-_MOST_VERTICES = 2_000
 _LONGEST_EDIT_S = 24 * 3600
 
 
@@ -66,8 +66,8 @@ def edit(given: pb.FieldEdit, project: Project) -> Edit:
     for each in given.nuclei:
         if each.label not in targets:
             raise refuse(f"has a nucleus of class {each.label[:200]!r}. The classes are: {', '.join(targets)}.")
-        if len(each.outline) % 2 or len(each.outline) in (2, 4) or len(each.outline) > 2 * _MOST_VERTICES:
-            raise refuse(f"has an outline that is not 3 to {_MOST_VERTICES:,} pairs of x and y. Draw it again.")
+        if len(each.outline) % 2 or len(each.outline) in (2, 4) or len(each.outline) > 2 * MOST_VERTICES:
+            raise refuse(f"has an outline that is not 3 to {MOST_VERTICES:,} pairs of x and y. Draw it again.")
     ids = np.array([each.id for each in given.nuclei], np.int64)
     if len(set(ids.tolist()) - {0}) < len(ids):
         raise refuse("has nuclei without ids of their own. Number them from 1.")

@@ -1,6 +1,5 @@
 """Nuclei as DICOM Microscopy Bulk Simple Annotations (ANN): a group for each class's outlines, and for its points."""
 
-import copy
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -10,28 +9,25 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydicom import Dataset
 from pydicom.sr.coding import Code
-from pydicom.uid import VLWholeSlideMicroscopyImageStorage
 
 from histoloop import __version__
+from histoloop.exchange.dicom_values import SCHEME, long_string, slide_identity
 from histoloop.exchange.nuclei.marks import CONFIDENCE, FIELD_NAMES, NONE_FOUND, derived_uid
 from histoloop.exchange.nuclei.outlines import Outlines
 from histoloop.exchange.results import rectangles_of
 
-_SCHEME = "99HISTOLOOP"
 _NUCLEUS = Code("91723000", "SCT", "Anatomical Structure"), Code("84640000", "SCT", "Nucleus")
 _REGION = Code("309825002", "SCT", "Spatial and Relational Concept"), Code("111099", "DCM", "Selected region")
 _NO_UNITS = Code("1", "UCUM", "no units")
 _MEASUREMENTS = {
-    "confidence": (Code("confidence", _SCHEME, CONFIDENCE), _NO_UNITS),
-    "suspicion": (Code("suspicion", _SCHEME, "Suspicion"), _NO_UNITS),
+    "confidence": (Code("confidence", SCHEME, CONFIDENCE), _NO_UNITS),
+    "suspicion": (Code("suspicion", SCHEME, "Suspicion"), _NO_UNITS),
     "area_um2": (Code("42798000", "SCT", "Area"), Code("um2", "UCUM", "square micrometer")),
 }
 _MAY_BE_EMPTY = (
     *("PatientID", "PatientName", "PatientBirthDate", "PatientSex"),
     *("AccessionNumber", "StudyID", "StudyDate", "StudyTime", "FrameOfReferenceUID"),
 )
-_FIRST_IMAGE_TAG = 0x0048_0000
-_LONG_STRING_BYTES = 64
 _ROWS_AT_ONCE = 20_000
 
 
@@ -87,22 +83,13 @@ def annotations(
     if "SpecimenDescriptionSequence" not in dataset:
         dataset.Laterality = ""
     scheme = Dataset()
-    scheme.CodingSchemeDesignator, scheme.CodingSchemeName = _SCHEME, "histoloop classes and measurements"
+    scheme.CodingSchemeDesignator, scheme.CodingSchemeName = SCHEME, "histoloop classes and measurements"
     dataset.CodingSchemeIdentificationSequence = [scheme]
     return dataset
 
 
-def long_string(text: str) -> str:
-    """Fit for the LO value representation."""
-    plain = "".join(each if each.isprintable() else " " for each in text.replace("\\", "/"))
-    return plain.encode()[:_LONG_STRING_BYTES].decode(errors="ignore").strip()
-
-
 def _decoded(source: Dataset) -> Dataset:
-    """Its patient, study and specimen, freed from its character set so that they can be written as UTF-8."""
-    slide = copy.deepcopy(source[:_FIRST_IMAGE_TAG])
-    slide.decode()
-    slide.SOPClassUID = VLWholeSlideMicroscopyImageStorage
+    slide = slide_identity(source)
     for keyword in _MAY_BE_EMPTY:
         slide.setdefault(keyword, "")
     return slide

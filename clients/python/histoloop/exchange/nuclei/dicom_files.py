@@ -9,7 +9,8 @@ from pydicom import Dataset
 from pydicom.uid import generate_uid
 
 from histoloop.errors import InputWarning
-from histoloop.exchange.nuclei.dicom import annotations, long_string
+from histoloop.exchange.dicom_values import long_string
+from histoloop.exchange.nuclei.dicom import annotations
 from histoloop.exchange.nuclei.marks import derived_uid, image_uid
 from histoloop.exchange.nuclei.sheets import Export
 from histoloop.image_names import is_dicom
@@ -56,7 +57,7 @@ def _level_0(image: ImageInfo) -> Dataset:
             stacklevel=5,
         )
     header, uid = Dataset(), uids[0] if uids else image_uid(image.id)
-    header.SOPInstanceUID, header.PatientID = uid, long_string(image.patient)
+    header.SOPInstanceUID, header.PatientID = uid, image.patient and long_string(image.patient)
     header.StudyInstanceUID, header.SeriesInstanceUID = derived_uid(uid, "study"), derived_uid(uid, "series")
     header.TotalPixelMatrixColumns, header.TotalPixelMatrixRows = image.width, image.height
     return header

@@ -8,7 +8,7 @@ import numpy as np
 import shapely
 from shapely.geometry.base import BaseGeometry
 
-from histoloop.cells.nucleus import Nucleus
+from histoloop.cells.nucleus import MOST_VERTICES, Nucleus
 from histoloop.exchange.annotations.drawing import Shape
 from histoloop.exchange.nuclei.marks import REGION, STATES
 from histoloop.records import ImageInfo
@@ -17,7 +17,6 @@ LINES = "lines and outlines without area are no nuclei"
 REGIONS = "outlines were taken for regions, being larger than a field or drawn round nuclei"
 OUTSIDE = "shapes lie outside their image"
 
-_MOST_VERTICES = 2_000
 # Nuclei overlap, but none lies over the centres of this many much smaller ones.
 _HELD_BY_A_REGION, _MUCH_SMALLER = 3, 1 / 8
 # Far enough from a field's edge to stay inside as a 32-bit number.
@@ -84,7 +83,7 @@ def _nucleus(shape: Shape, geometry: BaseGeometry) -> Nucleus:
         # Where an outline crosses itself, the other lobes are nearly always slips of the hand.
         ring = shapely.get_exterior_ring(max(shapely.get_parts(shapely.get_parts(geometry)), key=shapely.area))
         tolerance_px = 0.02
-        while shapely.get_num_coordinates(ring) > _MOST_VERTICES + 1:
+        while shapely.get_num_coordinates(ring) > MOST_VERTICES + 1:
             ring, tolerance_px = shapely.simplify(ring, tolerance_px), 2 * tolerance_px
         nucleus = Nucleus.outlined("", shapely.get_coordinates(ring).tolist())
     else:
