@@ -74,7 +74,8 @@ def detectors():
     fields = [drawn.field(seed) for seed in range(3)]
     return {
         "star": trained(fields, QUICK["first_steps"])[0],
-        "mask-rcnn": trained(fields, 70, network="mask-rcnn", batch_size=2)[0],
+        # So short a training leaves it unsure.
+        "mask-rcnn": trained(fields, 80, network="mask-rcnn", batch_size=2, least_presence=0.15)[0],
     }
 
 

@@ -77,9 +77,8 @@ class RcnnDetector(Detector):
             shift = corner.astype(np.float32)
             stars = replace(stars, centres=stars.centres + shift, rings=stars.rings + shift)
             # Two windows place a nucleus a little differently, so both keep one on the seam until they are compared.
-            parts.append(
-                stars[(np.abs(stars.centres - place - _WINDOW_PX / 2) < _WINDOW_PX / 2 + _SEAM_PX).all(axis=1)]
-            )
+            is_near = np.abs(stars.centres - place - _WINDOW_PX / 2) < _WINDOW_PX / 2 + _SEAM_PX
+            parts.append(stars[is_near[:, 0] & is_near[:, 1]])
         stars = Stars.joined(parts)
         boxes = np.hstack([stars.rings.min(axis=1), stars.rings.max(axis=1)])
         rows = nms(torch.tensor(boxes), torch.tensor(stars.presence), 2 * _SAME_IOU)
@@ -99,7 +98,7 @@ class RcnnDetector(Detector):
         kept, voices = survivors(boxes, presence, grades, self.recipe.least_presence)
         radii = [
             _radii(regions.masks([boxes[block]], classes[block]))
-            for block in (kept.split(_MASKS_AT_ONCE) if self.knows_outlines and len(kept) else ())
+            for block in (torch.split(kept, _MASKS_AT_ONCE) if self.knows_outlines and len(kept) else ())
         ]
         centres, halves = (boxes[kept, :2] + boxes[kept, 2:]) / 2, (boxes[kept, 2:] - boxes[kept, :2]) / 2
         spokes = centres.new_tensor(DIRECTIONS) * halves[:, None] * (torch.cat(radii)[..., None] if radii else 1)
@@ -118,7 +117,7 @@ def survivors(
     """The surest box of each nucleus, and the box whose class it takes: the most severe that is all but the same."""
     kept = nms(boxes, presence, _SAME_IOU)
     voices = kept.clone()
-    for severity in severities.unique()[1:]:
+    for severity in sorted(set(severities.tolist()))[1:]:
         rivals = ((severities == severity) & (presence >= least_presence)).nonzero()[:, 0]
         if len(rivals):
             overlaps, closest = box_iou(boxes[kept], boxes[rivals]).max(dim=1)

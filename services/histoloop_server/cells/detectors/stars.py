@@ -55,7 +55,7 @@ def reach(origins: Floats, vertices: Floats, sizes: Integers) -> Floats:
     if not len(sizes):
         return np.empty((0, RAYS), np.float32)
     relative, after = vertices - np.repeat(origins, sizes, axis=0), following(sizes)
-    along, beside = DIRECTIONS @ relative.T, (DIRECTIONS[:, ::-1] * np.float32([-1, 1])) @ relative.T
+    along, beside = DIRECTIONS @ relative.T, np.roll(DIRECTIONS, -RAYS // 4, axis=0) @ relative.T
     crosses = (beside > 0) != (beside[:, after] > 0)
     share = beside / np.where(crosses, beside - beside[:, after], 1)
     distances = np.where(crosses, along + share * (along[:, after] - along), 0)
