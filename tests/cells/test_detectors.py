@@ -75,7 +75,7 @@ def detectors():
     return {
         "star": trained(fields, QUICK["first_steps"])[0],
         # So short a training leaves it unsure.
-        "mask-rcnn": trained(fields, 80, network="mask-rcnn", batch_size=2, least_presence=0.15)[0],
+        "mask-rcnn": trained(fields, 80, network="mask-rcnn", batch_size=2, least_presence=0.1)[0],
     }
 
 

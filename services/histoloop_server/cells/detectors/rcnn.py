@@ -58,7 +58,7 @@ class RcnnDetector(Detector):
         super().train(mode)
         # COCO's heads were trained on the backbone's fixed statistics.
         self.body.train(mode and not self.recipe.coco)
-        self.model.rpn.score_thresh = 0 if mode else _LEAST_OBJECTNESS
+        self.model.rpn.score_thresh = 0 if mode else min(_LEAST_OBJECTNESS, self.recipe.least_presence)
         return self
 
     def loss(self, crops: Sequence[Crop], class_weights: torch.Tensor, rng: np.random.Generator) -> torch.Tensor:
