@@ -4,13 +4,12 @@ import highdicom as hd
 import numpy as np
 from pydicom.sr.codedict import codes
 
+from histoloop.exchange.dicom_values import long_string, printable
 from histoloop_server.hospital.dicom.grid import Grid
 from histoloop_server.hospital.dicom.identity import (
     class_code,
     derived_uid,
     instance_arguments,
-    long_string,
-    printable,
 )
 from histoloop_server.hospital.records import Patches, Result
 
