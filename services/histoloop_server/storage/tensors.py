@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -18,6 +19,8 @@ from histoloop_server.storage.store import ObjectStore
 _DTYPES = {"F32": "<f4", "I64": "<i8", "U8": "u1"}
 # Up to one row in this many are read one by one.
 _SCATTERED = 8
+# A disk or a bucket answers several reads in the time of one.
+_READERS = 4
 
 
 def write_arrays(store: ObjectStore, key: str, arrays: Mapping[str, NDArray[Any]]) -> None:
@@ -55,11 +58,17 @@ class ShardRows:
 
     def read(self, store: ObjectStore) -> Floats:
         """(rows, dimensions), of which there must be at least one."""
-        found = np.empty((0, 0), np.float32)
-        for key, rows in self._by_shard():
-            own = _some_rows(store, key, "embeddings", self.offsets[rows])
-            found = found if len(found) else np.empty((len(self), own.shape[1]), own.dtype)
-            found[rows] = own
+        shards = self._by_shard()
+
+        def fill(some: Sequence[tuple[str, Integers]]) -> None:
+            for key, rows in some:
+                found[rows] = _some_rows(store, key, "embeddings", self.offsets[rows])
+
+        first = _some_rows(store, shards[0][0], "embeddings", self.offsets[shards[0][1]])
+        found = np.empty((len(self), first.shape[1]), first.dtype)
+        found[shards[0][1]] = first
+        with ThreadPoolExecutor(_READERS) as threads:
+            list(threads.map(fill, [shards[start::_READERS] for start in range(1, min(len(shards), _READERS + 1))]))
         return found
 
     def read_changes(self, store: ObjectStore) -> Floats:

@@ -42,6 +42,7 @@ class ScoredPatch:
 def next_batch(
     state: ProjectState, size: int, holder: Holder, fresh: bool, still_wanted: Callable[[], bool]
 ) -> list[ScoredPatch]:
+    state.launch()
     snapshot = _with_work_left(state, state.snapshot(), still_wanted)
     return _offer(state, snapshot, size, holder, fresh, partial(_scored, state))
 

@@ -121,7 +121,7 @@ class ProjectState:
     def model(self, snapshot: Snapshot, fresh: bool) -> Model:
         """For a caller who waits. Unless `fresh`, a stale one will do, and the next is fitted in the background."""
         snapshot.project.check_classifies_patches()
-        self._launch()
+        self.launch()
         last, in_jobs = self._latest(), snapshot.project.trains_in_jobs
         if last and last.knows(snapshot) and len(snapshot.pool):
             return last
@@ -148,7 +148,7 @@ class ProjectState:
         """A model that knows all that the snapshot does."""
         if not len(snapshot.pool):
             raise InvalidInput(f"Project {snapshot.project.name!r} has no patches to learn from yet. Add images first.")
-        self._launch()
+        self.launch()
         with self.locks.fitting, stage("fit model"):
             last = self._latest()
             if last and last.knows(snapshot):
@@ -165,7 +165,8 @@ class ProjectState:
                 trained, self._sight(pool, space_key, trained.classifier and trained.classifier.id), last
             )
 
-    def _launch(self) -> None:
+    def launch(self) -> None:
+        """Lets the workers that a model needs load meanwhile."""
         for worker in (self.workspace.outliers, self.workspace.inference):
             worker.process.launch()
 
