@@ -80,9 +80,9 @@ def beside_herding(
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("kather", type=Path)
-    parser.add_argument("--peer-python", required=True, help="an interpreter that has benchmarks/peers.txt")
+    parser.add_argument("--peer-python", help="an interpreter that has benchmarks/peers.txt")
     parser.add_argument("--peer-rounds", type=int, default=3)
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--seeds", type=int, default=3, help="of the shortlist's comparison; 0 leaves it out")
     arguments = parser.parse_args()
     classes = read_class_folders(arguments.kather)
     split, names = kather.fixed_split(classes, 0), sorted(set(classes.values()))
@@ -96,16 +96,13 @@ def main() -> None:
             project.add(pool.path, region=pool.mask).wait(progress=False)
             return project
 
-        beside_herding(create, small, test, arguments.peer_python, arguments.peer_rounds)
-        for name, options in {"the shortlist": {}, "the whole pool": {"shortlist": 100_000}}.items():
-            found = []
-            for seed in range(arguments.seeds):
-                round_s = learn(project := create(large, seed=seed, strategy_options=options), large, 10)
-                found.append(accuracy(project, test))
-            shown = ", ".join(f"{each:.1f}" for each in found)
-            print(
-                f"{project.status().patches:,} patches, from {name}: {shown} at 200 labels; {round_s:.2f} s", flush=True
-            )
+        if arguments.peer_python:
+            beside_herding(create, small, test, arguments.peer_python, arguments.peer_rounds)
+        for seed in range(arguments.seeds):
+            for name, options in {"the shortlist": {}, "the whole pool": {"shortlist": 100_000}}.items():
+                learn(project := create(large, seed=seed, strategy_options=options), large, 10)
+                patches, found = project.status().patches, accuracy(project, test)
+                print(f"{patches:,} patches, seed {seed}, from {name}: {found:.1f} at 200 labels", flush=True)
 
 
 if __name__ == "__main__":

@@ -33,7 +33,10 @@ _CLUSTER_VARIABLES = (
 )
 # -P keeps a stray numpy.py in the user's folder out of the server.
 SERVER_COMMAND = (sys.executable, "-P", "-m", "histoloop_server")
-INSTALL_ADVICE = 'In a checkout of histoloop, run: pip install ".[cpu]" (or ".[gpu]" with an NVIDIA GPU).'
+INSTALL_ADVICE = (
+    'In a checkout of histoloop, run: pip install ".[cpu]" (or ".[gpu]" with an NVIDIA GPU). '
+    'Without one, install "histoloop[cpu] @ git+URL".'
+)
 _START_TIMEOUT_S = 120
 
 
