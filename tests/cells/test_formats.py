@@ -3,6 +3,7 @@
 import json
 import shutil
 import subprocess
+from contextlib import nullcontext
 from dataclasses import replace
 
 import numpy as np
@@ -136,11 +137,17 @@ def test_a_detectors_nuclei_come_back(blank, tmp_path, format):
     results, rows = detections(blank)
     written = export_nuclei(results, tmp_path / NAMES[format], format)
     assert len(written) == (4 if NAMES[format] == "a" else 1)
-    report = blank.cells.import_nuclei(tmp_path / NAMES[format])
+    # A table has no row for the two images in which nothing was found.
+    with (
+        nullcontext()
+        if format in ("csv", "parquet")
+        else pytest.warns(histoloop.InputWarning, match="2 images have no")
+    ):
+        report = blank.cells.import_nuclei(tmp_path / NAMES[format])
     rings = [tuple(zip(row["outline"][::2], row["outline"][1::2], strict=True)) for row in rows]
     expected = [Nucleus(r["label"], r["x"], r["y"], ring, 0.5) for r, ring in zip(rows, rings, strict=True)]
     assert described(nuclei_in(blank)) == described(expected)
-    assert (report.complete, report.drafts) == (1 if format in ("csv", "parquet") else 3, 1)
+    assert (report.complete, report.drafts) == (1, 1)
 
 
 def test_qupath_gets_detections_and_annotations_from_the_slides_bounds(marked, tmp_path):
@@ -330,3 +337,16 @@ def test_public_outlines_and_points(project_of, public_data):
     table = public_data / "nuclei/crchistophenotypes/nuclei.csv"
     report = cells.import_nuclei(table, mapping={"*": "nucleus"})
     assert (report.counts["nucleus"], len(report.problems)) == (table.read_text().count("img1.jpg"), 74)
+
+
+def test_an_image_without_marks_or_with_an_open_line_is_not_taken_for_complete(new_cell_project, tmp_path):
+    square, line = {"label": "normal", "points": [[9, 9], [19, 9], [19, 19], [9, 19]]}, [[40, 40], [50, 40], [50, 50]]
+    files = {"whole": [square], "untouched": [], "open": [square, square | {"points": line, "shape_type": "linestrip"}]}
+    for seed, (name, shapes) in enumerate(files.items()):
+        Image.fromarray(drawn.field(900 + seed)[0]).save(tmp_path / f"{name}.png")
+        (tmp_path / f"{name}.json").write_text(json.dumps({"shapes": shapes, "imagePath": f"{name}.png"}))
+    (project := new_cell_project()).add(sorted(tmp_path.glob("*.png"))).wait()
+    with pytest.warns(histoloop.InputWarning, match="yet to be annotated"):
+        project.cells.import_nuclei(tmp_path)
+    states = {field.source.rpartition("/")[2]: field.state for field in project.cells.fields()}
+    assert states == {"whole.png": "complete", "open.png": "draft"}

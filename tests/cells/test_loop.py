@@ -11,6 +11,7 @@ from histoloop.cells.field import Corrections, Edit
 from histoloop.cells.metrics import measure
 from tests import made
 from tests.cells import drawn
+from tests.cells.test_patient_models import LINEAR
 
 pytestmark = pytest.mark.cells
 SQUARE = [(10, 10), (20, 10), (20, 20), (10, 20)]
@@ -140,6 +141,12 @@ def test_patients_get_a_result_and_too_few_cells_or_an_unread_slide_is_never_neg
     }
     assert (cases["scant"]["slides"], cases["partly"]["unread"], cases["ill"]["age"]) == (1, 1, 40)
     assert compared.model.screen(job.cases())["result"] == job.cases()["result"]
+    assert cases["scant"]["score"] is None
+    with pytest.warns(histoloop.InputWarning):
+        taught.add([tmp_path / "partly.png", tmp_path / "missing.png"]).wait()
+    (pooled := screen.detect()).wait()
+    assert [row["result"] for row in pooled.cases().to_pylist() if row["patient"] == "partly"] == ["unsatisfactory"]
+    taught.retire(tmp_path / "partly.png")
     assert job.gallery("ILL")[0].label == "abnormal"
 
 
@@ -278,7 +285,7 @@ def test_grades_come_from_the_names_unless_they_are_given(new_cell_project):
     assert new_cell_project(["Yin", "yin-yang", "yang"]).cells.grades["yin-yang"] == "suspect"
     cells = new_cell_project(["normal", "abnormal", "HSIL"]).cells
     cells.grade({"normal": "normal", "HSIL": "abnormal"})
-    assert cells.grades == {"HSIL": "abnormal", "normal": "normal"}
+    assert cells.grades == {"HSIL": "abnormal", "abnormal": "abnormal", "normal": "normal"}
     with pytest.raises(histoloop.InvalidInput, match="cannot have the grade 'bad'"):
         cells.grade({"HSIL": "bad"})
 
@@ -313,6 +320,7 @@ def test_only_an_admin_sees_what_others_marked_in_held_out_fields(taught, hl):
     viewer, annotator = (hl.reader(taught.access.create_token(r, r)).project.cells for r in ("viewer", "annotator"))
     assert annotator.field(ids["training"]).nuclei
     for call in (
+        lambda: annotator.save(Edit(ids["test"], 1, "complete", [])),
         lambda: annotator.field(ids["test"]),
         lambda: viewer.field(ids["training"]),
         lambda: [*annotator.fields()],
@@ -351,4 +359,7 @@ def test_the_detector_is_trained_again_after_an_erasure_of_someone_it_never_saw(
     learnt.complete()
     project.cells.train().wait()
     hl.erase(other.source, dry_run=False)
-    assert project.cells.freeze("after").fields == 1
+    detector = project.cells.freeze("after")
+    assert detector.fields == 1
+    with pytest.raises(histoloop.InvalidInput, match="never seen a suspect or abnormal"):
+        project.cells.freeze("screen", detector=detector, patients=LINEAR)

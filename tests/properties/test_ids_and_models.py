@@ -59,7 +59,7 @@ def test_a_model_of_patients_that_loads_can_screen_and_be_saved(value):
     with read_or_refused("model.json"):
         model = PatientModel.from_json(json.dumps(value), name="model.json")
         assert PatientModel.from_json(model.to_json()) == model
-        assert all(0 <= score <= 1 for score in model.screen(COUNTS)["score"].to_pylist())
+        assert all(0 <= score <= 1 for score in model.screen(COUNTS)["score"].drop_null().to_pylist())
 
 
 @given(damaged_bytes(ARCHIVE))

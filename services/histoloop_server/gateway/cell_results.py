@@ -82,8 +82,8 @@ def last_detection(owner: Owner) -> Json | None:
     if last.state != "succeeded":
         return found
     cases = _job(owner, last.id).cases()
-    if "abnormal" in cases.column_names:
-        cases = cases.sort_by([("abnormal", "descending"), ("suspect", "descending")])
+    if by := [name for name in ("score", "abnormal", "suspect") if name in cases.column_names]:
+        cases = cases.sort_by([(name, "descending") for name in by])
     rows = cases.slice(0, _MOST_PATIENTS).to_pylist()
     return found | {"total": cases.num_rows, "cases": [{key: _finite(row[key]) for key in row} for row in rows]}
 

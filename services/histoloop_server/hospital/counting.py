@@ -9,7 +9,7 @@ import pyarrow as pa
 from histoloop.cells.counts import CLASSES, OLDEST_YEARS
 from histoloop.cells.job import DetectJob
 from histoloop.cells.model import CellModel
-from histoloop.cells.patient_model import UNSATISFACTORY, PatientModel
+from histoloop.cells.patient_model import PatientModel
 from histoloop.errors import JobFailed
 from histoloop_server.hospital.records import Counts, Screening
 
@@ -53,9 +53,7 @@ def nuclei(pages: Iterable[pa.Table], most_outlines: int = MOST_OUTLINES) -> pa.
 def _screening(model: PatientModel, by_grade: dict[str, int], age_years: int | None) -> Screening:
     columns = {"patient": ["-"], "age": pa.array([age_years], pa.float64())}
     (row,) = model.screen(pa.table(columns | {grade: [count] for grade, count in by_grade.items()})).to_pylist()
-    # A low score beside "unsatisfactory" would be read as a negative.
-    score = None if row["result"] == UNSATISFACTORY else row["score"]
-    return Screening(row["result"], score, model.threshold, age_years, row["cells"], max(model.least_cells, 1))
+    return Screening(row["result"], row["score"], model.threshold, age_years, row["cells"], max(model.least_cells, 1))
 
 
 def _day(text: str) -> date | None:

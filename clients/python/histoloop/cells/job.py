@@ -95,7 +95,7 @@ class DetectJob(SummarisedJob):
     def save_gallery(self, path: messages.PathLike, count: int = 24) -> Path:
         """One HTML page with each patient's counts, result and `gallery`; of many, the 100 most suspicious."""
         cases = [row for row in self.cases().to_pylist() if row["slides"]]
-        cases.sort(key=lambda row: [-row.get(name, 0) for name in ("score", "abnormal", "suspect")])
+        cases.sort(key=lambda row: [-(row.get(name) or 0) for name in ("score", "abnormal", "suspect")])
         shown = cases[:_MOST_SHOWN]
         page = reports.gallery(shown, list(self.galleries([row["patient"] for row in shown], count)))
         with replacing(Path(path)) as partial:

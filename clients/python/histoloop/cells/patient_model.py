@@ -83,7 +83,9 @@ class PatientModel:
             cells > counts["normal"].to_numpy()
         )
         results = np.select([is_positive, is_scant | is_partial(counts)], [POSITIVE, UNSATISFACTORY], NEGATIVE)
-        for name, column in {"cells": cells, "score": scores, "result": results}.items():
+        # A low score beside "unsatisfactory" would be read as a negative.
+        shown = np.ma.masked_where(results == UNSATISFACTORY, scores)
+        for name, column in {"cells": cells, "score": shown, "result": results}.items():
             if name in counts.column_names:
                 counts = counts.drop_columns(name)
             counts = counts.append_column(name, pa.array(column))

@@ -74,7 +74,8 @@ def gallery(cases: Sequence[Mapping[str, Any]], suspects: Iterable[Sequence["Sus
     title = f"The most suspicious nuclei, by model {cases[0]['model']}"
     parts = [f"<h1>{html.escape(title)}</h1>", "<p>For research use. This is not a cleared medical device.</p>"]
     for case, own in zip(cases, suspects, strict=True):
-        result = f": {case['result']} (score {case['score']:.2f})" if "result" in case else ""
+        score = "" if case.get("score") is None else f" (score {case['score']:.2f})"
+        result = f": {case['result']}{score}" if "result" in case else ""
         counts = ", ".join(f"{case[grade]:,} {grade}" for grade in ("normal", "suspect", "abnormal"))
         unread = f" {counted(case['unread'], 'file')} could not be read." * bool(case["unread"])
         parts += [f"<h2>{html.escape(case['patient'])}{result}</h2>", f"<p>{counts}.{unread}</p>"]

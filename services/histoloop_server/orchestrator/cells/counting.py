@@ -39,6 +39,11 @@ def summary(workspace: Workspace, job: Job, kind: str) -> "pa.Table":
         image = item.image and pooled.get(item.image.file.id, item.image)
         return known.get(image.row_key if image else item.row_key) or known.row_of(item.path or item.source)
 
+    if kind == "cases" and not job.sources:
+        # A slide that could not be added is in no pool, and its patient must not be judged without it.
+        seen = {row.key for row in map(row_of, items) if row}
+        absent = (row for key, row in known.items() if row.patient and key not in seen)
+        items += [Input(-1, row.slide, "failed", row_key=row.key) for row in absent]
     groups: dict[object, list[Input]] = defaultdict(list)
     for item in items:
         row = row_of(item)

@@ -24,6 +24,7 @@ class Detector:
     network_id: A digest of all that its weights depend on.
     grades: For each class; empty for one that is not counted.
     image_ids: Those that it learnt from.
+    counts: The nuclei of each class in the complete fields.
     patient_model: As JSON, or empty.
     """
 
@@ -36,6 +37,7 @@ class Detector:
     grades: Sequence[str]
     fields: int
     image_ids: Sequence[str]
+    counts: Sequence[int]
     patient_model: str = ""
     description: str = ""
     created: str = ""

@@ -7,26 +7,23 @@ from dataclasses import replace
 import numpy as np
 
 from histoloop.errors import InvalidInput, UnreadableFile
-from histoloop_server.nuclei import Nuclei
-from histoloop_server.orchestrator import images, leases
+from histoloop_server.orchestrator import leases
+from histoloop_server.orchestrator.access.caller import current
 from histoloop_server.orchestrator.cases import Split
 from histoloop_server.orchestrator.cells import choosing, fields
 from histoloop_server.orchestrator.cells.detectors import Detector
-from histoloop_server.orchestrator.cells.fields import Marks, Version
+from histoloop_server.orchestrator.cells.fields import Version
+from histoloop_server.orchestrator.cells.proposing import look, proposal, source_of
 from histoloop_server.orchestrator.cells.teaching import Teaching
-from histoloop_server.orchestrator.database.engine import chunks
 from histoloop_server.orchestrator.loop.pool import Pool
 from histoloop_server.orchestrator.loop.sampling import equally_of
 from histoloop_server.orchestrator.loop.state import ProjectState
 from histoloop_server.orchestrator.patch_id import PatchId
-from histoloop_server.orchestrator.pixels import PixelSource
-from histoloop_server.orchestrator.projects import Project
 
 MOST_FIELDS = 200
 # Beyond those that were asked for, the detector looks at about this many pixels' worth of fields, and at most 64.
 _SURVEYED_PIXELS = 6_000_000
 _MOST_SURVEYED = 64
-_FIELDS_PER_CALL = 8
 
 
 def next_fields(
@@ -37,6 +34,7 @@ def next_fields(
         raise InvalidInput(f"{count} fields were asked for. Ask for 1 to {MOST_FIELDS}.")
     with state.locks.offering:
         leased, teaching, database = state.leased(), Teaching(state), state.workspace.database
+        is_admin = current.get().is_at_least("admin", state.project_id)
         project, standing, pool = teaching.project, teaching.standing, state.snapshot().pools[split]
         if split != "training" and not len(pool):
             raise InvalidInput(f"No case is held out for {split}. Hold some out first.")
@@ -50,6 +48,7 @@ def next_fields(
             for key, each in standing.items()
             if each.state == "draft" and (key in own or key not in leased) and pool.rows([key])[0] >= 0
         ]
+        drafts = [each for each in drafts if split == "training" or each.annotator == holder.annotator or is_admin]
         chosen = sorted(drafts, key=lambda each: each.annotator != holder.annotator)[:count]
         saved = [key for key, each in standing.items() if each.is_saved]
         picked: list[PatchId] = []
@@ -58,7 +57,7 @@ def next_fields(
                 with suppress(*[UnreadableFile] * bool(chosen)):
                     picked = _pick(state, teaching, pool, split, detector, [*saved, *taken], count - len(chosen), go_on)
         found = dict(zip(picked, look(state, project, detector, picked), strict=True)) if detector else {}
-        _source(state, project, picked).keep(picked)
+        source_of(state, project, picked).keep(picked)
         go_on()
         with database.write() as connection:
             for key, history in fields.history(connection, project.id, picked).items():
@@ -74,31 +73,6 @@ def next_fields(
             if chosen:
                 leases.grant(connection, project.id, [each.id for each in chosen], holder)
         return chosen
-
-
-def look(
-    state: ProjectState, project: Project, detector: Detector, field_ids: Sequence[PatchId]
-) -> list[tuple[Nuclei, float]]:
-    """Each field's nuclei in level-0 pixels, and the corrections that they are expected to need."""
-    found = {key: state.proposals.get((detector.id, key)) for key in field_ids}
-    missing = [key for key, own in found.items() if own is None]
-    source = _source(state, project, missing)
-    for some in chunks(missing, _FIELDS_PER_CALL):
-        source.check(some)
-        pictures = source.pictures(some)
-        detected = state.workspace.cells.detect(detector.reference(), pictures, detector.severities)
-        for key, pixels, (nuclei, doubt) in zip(some, pictures, detected, strict=True):
-            placed = nuclei.moved(np.divide(key[3:], pixels.shape[1::-1]), key[1:3])
-            state.proposals[detector.id, key] = found[key] = placed, doubt
-    return [own for key in field_ids if (own := found[key])]
-
-
-def proposal(field_id: PatchId, detector: Detector, found: Nuclei) -> tuple[Version, Marks]:
-    counts = np.bincount(found.classes, minlength=len(detector.classes)).tolist()
-    nuclei = replace(found, presence=found.confidences(), probabilities=found.probabilities[:, :0])
-    return Version(field_id, 0, "proposed", model=detector.name, counts=counts), Marks(
-        np.arange(1, len(found) + 1), nuclei
-    )
 
 
 def _pick(
@@ -130,26 +104,17 @@ def _pick(
         ids = [pool.table.patch_id(row) for row in rows[places].tolist()]
         try:
             if not (detector and is_surveyed):
-                _source(state, project, ids).keep(ids)
+                source_of(state, project, ids).keep(ids)
                 return ids
             seen = look(state, project, detector, ids)
             break
         except UnreadableFile:
             # One file that has moved must not hold up the work on all the others.
-            lost |= _source(state, project, ids).unreadable(ids)
+            lost |= source_of(state, project, ids).unreadable(ids)
             is_left = ~np.isin(pool.table.image_ids, list(lost))[pool.table.parts[rows]]
             if is_left.all() or not is_left.any():
                 raise
             rows, cases = rows[is_left], cases[is_left]
-    counts = np.zeros(len(project.classes), np.int64)
-    for each in teaching.complete:
-        counts[: len(each.counts)] += each.counts
-    rarity = choosing.rarities(counts)
+    rarity = choosing.rarities(teaching.counts)
     worths = [choosing.worth(nuclei, doubt, rarity) for nuclei, doubt in seen]
     return [ids[place] for place in choosing.best(worths, cases[places].tolist(), count)]
-
-
-def _source(state: ProjectState, project: Project, field_ids: Sequence[PatchId]) -> PixelSource:
-    with state.workspace.database.read() as connection:
-        known = images.find(connection, project.id, list({each.image_id for each in field_ids}))
-    return PixelSource(state.workspace, project.cut, known)

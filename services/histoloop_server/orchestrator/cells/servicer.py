@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 
+import numpy as np
+
 from histoloop.errors import Forbidden, InvalidInput, NotFound
 from histoloop.pictures import MOST_AT_ONCE
 from histoloop.v1 import nuclei_pb2 as pb
@@ -11,7 +13,7 @@ from histoloop_server.orchestrator import images, labels, leases, projects
 from histoloop_server.orchestrator.access.caller import current
 from histoloop_server.orchestrator.calls import Calls, Context, once, while_wanted
 from histoloop_server.orchestrator.cases import Cases, checked_split
-from histoloop_server.orchestrator.cells import detectors, fields, messages, offering, saving
+from histoloop_server.orchestrator.cells import detectors, fields, messages, offering, proposing, saving
 from histoloop_server.orchestrator.cells.detectors import Detector
 from histoloop_server.orchestrator.cells.fields import Marks, Version
 from histoloop_server.orchestrator.cells.settings import graded
@@ -44,6 +46,7 @@ class CellCalls(Calls):
         request_id = request.receipt and labels.request_of(project.id, request.annotator, request.receipt)
         holder = leases.Holder(request_id or once(request.request_id), request.annotator, request.client_id)
         edits = [messages.edit(each, project) for each in request.edits]
+        self._check_may_see(project, [each.id for each in edits])
         saved = saving.save(self._states[project.id], project, edits, holder, request.import_name)
         return pb.SaveFieldsResponse(fields=self._fields(project, saved, False))
 
@@ -57,8 +60,7 @@ class CellCalls(Calls):
                 ]
             else:
                 found = [each for _, each in sorted(fields.standing(connection, project.id).items()) if each.is_saved]
-        if ids and not (caller := current.get()).is_at_least("admin", project.id):
-            self._check_not_held_out(project, [each for each in found if each.annotator not in ("", caller.name)])
+        self._check_may_see(project, ids)
         if new := [each.id for each in found if not each.is_saved]:
             self._states[project.id].check_in_pool(new)
         start, size = position_of(request.page_token), MOST_AT_ONCE if request.with_nuclei else PAGE
@@ -77,8 +79,8 @@ class CellCalls(Calls):
             raise InvalidInput(
                 f"Model {detector.name} learnt from some of these cases, so they cannot judge it. Freeze another."
             )
-        seen = offering.look(self._states[project.id], project, detector, ids)
-        found = [offering.proposal(key, detector, nuclei) for key, (nuclei, _) in zip(ids, seen, strict=True)]
+        seen = proposing.look(self._states[project.id], project, detector, ids)
+        found = [proposing.proposal(key, detector, nuclei) for key, (nuclei, _) in zip(ids, seen, strict=True)]
         return pb.DetectInFieldsResponse(fields=self._described(project, found))
 
     def DetectNuclei(self, request: pb.DetectNucleiRequest, context: Context) -> pb.DetectNucleiResponse:
@@ -158,11 +160,14 @@ class CellCalls(Calls):
         (project := self._project(name)).cell_settings()
         return project
 
-    def _check_not_held_out(self, project: projects.Project, of_others: Sequence[Version]) -> None:
+    def _check_may_see(self, project: projects.Project, field_ids: Sequence[PatchId]) -> None:
+        if (caller := current.get()).is_at_least("admin", project.id):
+            return
         with self._database.read() as connection:
-            cases = Cases(connection, project.id)
-        if any(cases.split(each.id.image_id) != "training" for each in of_others):
-            raise Forbidden("Only an admin may see another reader's nuclei in a held-out field. Ask one.")
+            cases, histories = Cases(connection, project.id), fields.history(connection, project.id, field_ids)
+        for key, history in histories.items():
+            if cases.split(key.image_id) != "training" and history[-1].annotator not in ("", caller.name):
+                raise Forbidden("Only an admin may see or change another reader's held-out field. Ask one.")
 
     def _teaching(self, project: projects.Project) -> resources.Job:
         return self._job(self._jobs.teach(once(""), Teaching(self._states[project.id])))
@@ -208,5 +213,10 @@ def _checked_patient_model(text: str, detector: Detector) -> str:
         raise InvalidInput(
             f"Model {detector.name} does not say which classes are normal and which suspect or abnormal, so it cannot "
             "screen. Grade the classes, all at once, and freeze the detector again."
+        )
+    if text and not any(np.multiply(detector.counts, detector.severities)):
+        raise InvalidInput(
+            f"Model {detector.name} has never seen a suspect or abnormal nucleus, and would call everyone negative. "
+            "Complete fields that have some, and freeze the detector again."
         )
     return text and PatientModel.from_json(text).to_json()

@@ -37,8 +37,7 @@ class CellSettings:
 
     def known_grades(self, classes: Sequence[str]) -> list[str | None]:
         """Those that were given, and for further classes those that their names have, or None."""
-        by_name = (_GRADE_OF_NAME.get(re.sub(r"[\W_]", "", name.casefold())) for name in classes[len(self.grades) :])
-        return [*self.grades, *by_name]
+        return [*self.grades, *map(_by_name, classes[len(self.grades) :])]
 
     def counted_as(self, classes: Sequence[str]) -> list[str]:
         """A class that nobody has placed may be the worst of all, so until then none is counted."""
@@ -57,8 +56,12 @@ def graded(classes: Sequence[str], grades: Mapping[str, str]) -> list[str]:
                 f"{name!r} cannot have the grade {grade!r}. The classes are {', '.join(classes)}, and the grades "
                 f"{', '.join(GRADES)}."
             )
-    return [grades.get(name, "") for name in classes]
+    return [grades.get(name) or _by_name(name) or "" for name in classes]
 
 
 def grades_by_name(classes: Sequence[str], grades: Sequence[str | None]) -> dict[str, str]:
     return {name: grade for name, grade in zip(classes, grades, strict=False) if grade}
+
+
+def _by_name(name: str) -> str | None:
+    return _GRADE_OF_NAME.get(re.sub(r"[\W_]", "", name.casefold()))

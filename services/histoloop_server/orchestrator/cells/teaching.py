@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from histoloop.errors import InvalidInput
+from histoloop_server.arrays import Integers
 from histoloop_server.detector_recipe import DetectorCourse
 from histoloop_server.orchestrator import images, projects
 from histoloop_server.orchestrator.cases import Cases
@@ -52,13 +53,17 @@ class Teaching:
         """Of what there is to learn, and of the detector that there is."""
         return digest(self.project.id, self._lessons, self._last and self._last.id)
 
-    @property
-    def has_nuclei(self) -> bool:
-        return any(any(each.counts) for each in self.complete)
+    @cached_property
+    def counts(self) -> Integers:
+        """Of each class, in the complete fields."""
+        counts = np.zeros(len(self.project.classes), np.int64)
+        for each in self.complete:
+            counts[: len(each.counts)] += each.counts
+        return counts
 
     def draft(self, fresh: bool) -> Detector | None:
         """None if there is nothing to learn from. Unless `fresh`, the last one will do, or none."""
-        if not self.has_nuclei:
+        if not self.counts.any():
             return None
         if fresh and not self._is_learnt():
             raise Untrained
@@ -75,7 +80,7 @@ class Teaching:
         return now._detector(network, now._lessons)
 
     def check(self) -> None:
-        if not self.has_nuclei:
+        if not self.counts.any():
             raise InvalidInput(
                 f"Project {self.project.name!r} has nothing to learn from. Mark the nuclei of a field, and complete it."
             )
@@ -103,6 +108,7 @@ class Teaching:
             self.settings.counted_as(self.project.classes)[: len(classes)],
             len(lessons),
             sorted({field_id.partition("-")[0] for field_id in lessons}),
+            self.counts[: len(classes)].tolist(),
         )
 
     def _plan(self) -> Plan:

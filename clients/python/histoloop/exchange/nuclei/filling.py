@@ -29,6 +29,7 @@ class Marked:
     nuclei: list[Nucleus] = field(default_factory=list)
     areas: list[tuple[str, BaseGeometry]] = field(default_factory=list)
     regions: list[BaseGeometry] = field(default_factory=list)
+    has_lines: bool = False
 
     @property
     def is_whole(self) -> bool:

@@ -16,7 +16,7 @@ from histoloop.exchange.annotations.drawing import Drawing
 from histoloop.exchange.class_mapping import ClassMap, ClassMapping
 from histoloop.exchange.label_folder import visible_files
 from histoloop.exchange.nuclei.filling import Marked, fill
-from histoloop.exchange.nuclei.fitting import fit
+from histoloop.exchange.nuclei.fitting import LINES, fit
 from histoloop.exchange.nuclei.import_report import NucleiImport
 from histoloop.exchange.nuclei.readers import READERS, read_nuclei
 from histoloop.exchange.nuclei.size import check_size
@@ -25,8 +25,9 @@ from histoloop.exchange.table_reader import SUFFIXES
 
 _PEOPLES = "fields were left alone, as people have saved them (replace=True overwrites them)"
 _REPLACED = "fields replace earlier ones, which an undo brings back"
-_GAPS = "fields are drafts, as a class was left out of them (complete=True says that it is background)"
+_GAPS = "fields are drafts, as a class or a line was left out of them (complete=True says that it is background)"
 _UNSURE = "fields are drafts, which do not train (complete=True says that every nucleus in them is marked)"
+_UNMARKED = "images have no nuclei, and may be yet to be annotated (complete=True says that they are background)"
 _EMPTY = "complete fields have no nuclei, and will teach that all in them is background"
 # ImageScope's reader calls a layer without a name so.
 _NUMBERED_LAYER = re.compile(r"layer \w+")
@@ -115,6 +116,7 @@ class Import:
             marked = self._marked.setdefault(image.id, Marked(image))
             marked.nuclei += [replace(each, label=self._label(names)) for names, each in found.nuclei]
             marked.areas += found.areas
+            marked.has_lines |= bool(found.skipped[LINES])
             marked.regions += found.regions
 
     def _label(self, names: Sequence[str]) -> str:
@@ -130,8 +132,11 @@ class Import:
                 self._skipped[_PEOPLES] += 1
                 continue
             is_complete = self._complete
+            if is_complete is None and marked.is_whole and not marked.nuclei:
+                self._skipped[_UNMARKED] += 1
+                continue
             if is_complete is None:
-                is_complete = filled.is_marked_throughout and not filled.has_gaps
+                is_complete = filled.is_marked_throughout and not (filled.has_gaps or marked.has_lines)
                 self._notes[_GAPS if filled.is_marked_throughout else _UNSURE] += not is_complete
             self._notes.update({_REPLACED: int(bool(earlier)), _EMPTY: int(is_complete and not filled.nuclei)})
             yield Edit(
