@@ -1,6 +1,6 @@
 PYTHON ?= python3
 PYTEST_ARGS ?=
-PYTEST = $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
+PYTEST = $(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 SAMPLE := build/demo/sample.svs

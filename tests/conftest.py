@@ -14,6 +14,23 @@ ROOT = Path(__file__).resolve().parent.parent
 settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("seeded")
 
+# Files are dealt to the test processes in order, and one of these at the end would leave the other process idle.
+_LONGEST_FILES = ("system/test_training", "cluster/test_faults", "system/test_models", "system/test_loop")
+_LONGEST_FILES += ("system/test_manual", "system/test_study", "system/test_release", "system/test_processes")
+
+
+def pytest_collection_modifyitems(items):
+    ranks = {f"tests/{name}.py": rank for rank, name in enumerate(_LONGEST_FILES)}
+    items.sort(key=lambda item: ranks.get(item.nodeid.partition("::")[0], len(ranks)))
+
+
+@pytest.fixture(scope="module")
+def one_core():
+    """For torch in this process. Its threads would spin, waiting for a core that the other tests have."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HISTOLOOP_THREADS", "1")
+        yield
+
 
 @pytest.fixture(scope="session", autouse=True)
 def own_cache(tmp_path_factory):

@@ -16,6 +16,7 @@ from histoloop_server.points import Points
 from histoloop_server.recipes import AutoencoderRecipe, ClassifierRecipe, Course, GanRecipe
 from tests import made
 
+pytestmark = pytest.mark.usefixtures("one_core")
 CLASSES = [0, 2, 5]
 GAN = GanRecipe(input_px=32, crop_px=16, width=8)
 TRAINERS = {

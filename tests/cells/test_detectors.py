@@ -25,7 +25,7 @@ from histoloop_server.options import checked
 from tests.cells import drawn
 from tests.cells.drawn import CLASSES, QUICK
 
-pytestmark = pytest.mark.cells
+pytestmark = [pytest.mark.cells, pytest.mark.usefixtures("one_core")]
 both = pytest.mark.parametrize("network", ["star", "mask-rcnn"])
 SEVERITIES = [0, 1, 2]
 

@@ -224,12 +224,16 @@ class Cluster:
     def _postgres(self):
         (own := self.folder / "postgres").mkdir(exist_ok=True)
         user = pwd.getpwnam("nobody") if os.geteuid() == 0 else pwd.getpwuid(os.geteuid())
-        options = {"cwd": own, **({"user": user.pw_uid, "group": user.pw_gid} if os.geteuid() == 0 else {})}
+        # Popen's own `user` forks this process, which gRPC's threads make unsafe: the child sometimes dies.
+        as_user = ["setpriv", f"--reuid={user.pw_uid}", f"--regid={user.pw_gid}", "--clear-groups"] * (
+            os.geteuid() == 0
+        )
         (own / "password").write_text(self._secret)
         Path(shutil.copy(self.folder / "key.pem", own)).chmod(0o600)
         for path in (own, *own.iterdir()):
             os.chown(path, user.pw_uid, -1)
         begin = [
+            *as_user,
             program("initdb"),
             "data",
             "-U",
@@ -245,7 +249,7 @@ class Cluster:
             [*begin, "--locale=C", "--locale-provider=icu", "--icu-locale=en"],
             check=True,
             capture_output=True,
-            **options,
+            cwd=own,
         )
         settings = {
             "port": self.ports["postgres"],
@@ -263,7 +267,8 @@ class Cluster:
             return False
 
         flags = (f"--{name}={value}" for name, value in settings.items())
-        return Process([program("postgres"), "-D", "data", *flags], self.folder / "postgres.log", is_ready, **options)
+        command = [*as_user, program("postgres"), "-D", "data", *flags]
+        return Process(command, self.folder / "postgres.log", is_ready, cwd=own)
 
 
 def _environment(settings):
