@@ -25,6 +25,9 @@ _MEASURES = {
 }
 _GALLERY_STYLE = """
 figure { display: inline-block; vertical-align: top; margin: 0 8px 8px 0; width: 128px }
+figure { position: relative } img { outline: 1px solid #ddd }
+figure::after { content: ""; position: absolute; left: 40px; top: 40px; width: 46px; height: 46px }
+figure::after { border: 1px solid #000; border-radius: 50%; outline: 1px solid #fff }
 figcaption { font-size: 12px; overflow-wrap: anywhere }
 """
 
