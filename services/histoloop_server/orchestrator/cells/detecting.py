@@ -61,7 +61,6 @@ class Detecting:
     def __init__(self, workspace: Workspace, attempt: Attempt) -> None:
         self._workspace, self._store, self._attempt, self._job = workspace, workspace.store, attempt, attempt.job()
         self._detector = Detector(**self._job.detector or {})
-        self._folder = self._job.folder
 
     def run(self) -> None:
         with self._workspace.database.read() as connection:
@@ -78,7 +77,7 @@ class Detecting:
         warning = f"Only the region that was given for it has been read in: {', '.join(confined[:20])}" * bool(confined)
         with self._attempt.write() as connection:
             records.update(connection, self._job.id, result_keys=keys, warning=warning)
-        for key in set(self._store.children(self._folder)) - {*keys, summary}:
+        for key in set(self._store.children(self._job.folder)) - {*keys, summary}:
             self._store.delete_below(key)
             self._store.delete(key)
 
@@ -135,7 +134,7 @@ class Detecting:
             self._advance(1)
             yield from ((key, table(self._store.read(key))) for key in keys)
             return
-        folder = f"{self._folder}/{digest(keys)}"
+        folder = f"{self._job.folder}/{digest(keys)}"
 
         def shard(start: int) -> tuple[Integers, Nuclei]:
             if not self._store.exists(key := f"{folder}/{start}.safetensors"):
@@ -194,7 +193,7 @@ class Detecting:
             records.update(connection, self._job.id, partial_share=self._finished / self._files)
 
     def _page_key(self, *about: object) -> str:
-        return f"{self._folder}/{digest(about)}.parquet"
+        return f"{self._job.folder}/{digest(about)}.parquet"
 
     def _width(self) -> int:
         return SHARDS_PER_REPLICA * max(1, self._workspace.cells.process.count)

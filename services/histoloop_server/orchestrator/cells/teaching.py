@@ -10,15 +10,15 @@ import numpy as np
 from histoloop.errors import InvalidInput
 from histoloop_server.arrays import Integers
 from histoloop_server.detector_recipe import DetectorCourse
-from histoloop_server.orchestrator import images, projects
+from histoloop_server.orchestrator import projects
 from histoloop_server.orchestrator.cases import Cases
 from histoloop_server.orchestrator.cells import fields
 from histoloop_server.orchestrator.cells.detectors import Detector
 from histoloop_server.orchestrator.cells.fields import Version
+from histoloop_server.orchestrator.cells.proposing import source_of
 from histoloop_server.orchestrator.database.engine import chunks
 from histoloop_server.orchestrator.loop.model import DRAFT
 from histoloop_server.orchestrator.loop.state import ProjectState, Untrained
-from histoloop_server.orchestrator.pixels import PixelSource
 from histoloop_server.orchestrator.training import networks
 from histoloop_server.orchestrator.training.networks import Network
 from histoloop_server.orchestrator.training.stretches import Arrays, Plan, Report, train
@@ -127,9 +127,8 @@ class Teaching:
 
     def _example(self, version: Version) -> Arrays:
         with self._workspace.database.read() as connection:
-            known = images.find(connection, self.project.id, [version.id.image_id])
             nuclei = fields.marks(connection, self.project.id, version.id, version.version).nuclei
-        (pixels,) = PixelSource(self._workspace, self.project.cut, known).pictures([version.id])
+        (pixels,) = source_of(self._state, self.project, [version.id]).pictures([version.id])
         scale = np.divide(pixels.shape[1::-1], version.id[3:])
         nuclei = replace(nuclei.moved(scale, -scale * version.id[1:3]), presence=np.ones(len(nuclei), np.float32))
         return {"pixels": pixels, **vars(nuclei)}
